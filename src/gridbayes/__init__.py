@@ -1,0 +1,1 @@
+"""From uncertainty to a decision with Bayes' theorem."""
