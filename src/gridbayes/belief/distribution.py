@@ -50,7 +50,7 @@ class Weights:
 
     @property
     def log_p(self) -> Array:
-        return self._log_weights - self._log_total
+        return np.asarray(self._log_weights - self._log_total)
 
     @property
     def log_evidence(self) -> float:

@@ -43,7 +43,7 @@ def lopsided(too_low: float, too_high: float) -> Loss:
 
     def loss(decision: Array, truth: Array) -> Array:
         miss = decision - truth
-        return np.where(miss < 0, -too_low * miss, too_high * miss)
+        return np.asarray(np.where(miss < 0, -too_low * miss, too_high * miss))
 
     return loss
 
