@@ -1,0 +1,7 @@
+"""Files and frames as columns. `read` gives a `Table`, which converts each column on demand."""
+
+from gridbayes.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS
+from gridbayes.data.sources import Upload, read
+from gridbayes.data.table import Table
+
+__all__ = ["MAX_BYTES", "MAX_COLUMNS", "MAX_ROWS", "Table", "Upload", "read"]

@@ -1,0 +1,129 @@
+"""What one cell means: a number, a label or nothing."""
+
+import re
+import unicodedata
+from math import isfinite, nan
+from typing import NamedTuple
+
+TRUTH = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null"})
+# Among numbers these mean "missing" too. Among labels, "None" may well be a treatment.
+MISSING_NUMBER = frozenset({"na", "n/a", "n.a.", "nan", "null", "none", "-", "–", "—", ".", "?"})
+
+_SPELLINGS = str.maketrans("−–．，－＋’", "--.,-+'")
+_CURRENCY = re.compile(r"^([+-]?)([$€£¥₹]) ?| ?([$€£¥₹])$")
+_PLAIN = {m: re.compile(rf"[+-]?(\d+([{m}]\d*)?|[{m}]\d+)([eE][+-]?\d+)?") for m in ".,"}
+_GROUPED = {
+    m: re.compile(rf"[+-]?[1-9]\d{{0,2}}([ '{other}])\d{{3}}(\1\d{{3}})*([{m}]\d*)?")
+    for m, other in (".,", ",.")
+}
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_INFINITE = re.compile(r"[+-]?(inf|infinity)", re.IGNORECASE)
+_WHOLE = re.compile(r"(-?\d+)([.,]0+)?")
+
+
+class Notation(NamedTuple):
+    """How a column's numbers are written, as far as is known before looking at them."""
+
+    stated: str | None = None  # the decimal mark that the user gave
+    likely: str | None = "."  # the mark that is taken as decimal in 1.234 or 1,234, if either
+
+
+def tidy(text: str) -> str:
+    """One spelling for texts that look the same: composed accents, single plain spaces."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "")
+    return " ".join(text.replace("\0", "").split())
+
+
+def looks_numeric(text: str) -> bool:
+    """Whether tidy text is meant as a number, be it one that cannot be read safely."""
+    digits = _bare(text.removesuffix("%").rstrip())[0]
+    return text.lower() in TRUTH or any(_fits(digits, mark) for mark in ".,")
+
+
+def is_ambiguous(text: str) -> bool:
+    """Whether the mark in it can be either a decimal mark or a thousands separator."""
+    return bool(_AMBIGUOUS.fullmatch(_bare(text)[0]))
+
+
+def mark_shown(text: str) -> str | None:
+    """The decimal mark that a cell leaves no doubt about, as 1,5 and 1,234.5 do."""
+    if "." not in text and "," not in text:
+        return None
+    fitting = [mark for mark in ".," if _fits(_bare(text)[0], mark)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def to_numbers(texts: list[str], notation: Notation) -> list[float]:
+    """The tidy texts of one column as numbers, with NaN for each that is not safely one."""
+    bare = [_bare(text) for text in texts]
+    known, grouped = _convention([digits for digits, _ in bare], notation)
+    currency = next((sign for _, sign in bare if sign), "")
+    mark = known or "."
+    plain, other = _PLAIN[mark].fullmatch, ".,".replace(mark, "")
+
+    def number(digits: str, sign: str) -> float:
+        if (sign and sign != currency) or (not known and _AMBIGUOUS.fullmatch(digits)):
+            return nan
+        if plain(digits):
+            return float(digits.replace(",", "."))
+        if _GROUPED[mark].fullmatch(digits) and (grouped or other not in digits):
+            return float(re.sub(f"[ '{other}]", "", digits).replace(",", "."))
+        return float(digits) if _INFINITE.fullmatch(digits) else nan
+
+    return [number(*cell) for cell in bare]
+
+
+def why_no_number(text: str) -> tuple[str, str]:
+    """What a cell that `to_numbers` left unread holds, and the remedy."""
+    digits, currency = _bare(text)
+    if is_ambiguous(text):
+        whole = re.sub("[.,]", "", digits)
+        return (
+            f"an ambiguous number, either {digits.replace(',', '.')} or {whole},",
+            "Say which mark is the decimal one, with --decimal . or --decimal , "
+            '(in Python, decimal="." or decimal=",").',
+        )
+    if text.endswith("%"):
+        return "a percent sign", "Write 12% as 0.12 or as 12, whichever the model expects."
+    if re.match(r"\d{1,4}([-/.])\d\d?\1\d|\d\d?:\d\d", text):
+        return "a date or time", "Use it as a label, or make it a number such as days elapsed."
+    if text.lower() in TRUTH:
+        return "yes/no or TRUE/FALSE among other numbers", "Write a number instead."
+    if looks_numeric(text):
+        return (
+            "mixed currencies or decimal marks" if currency else "an unexpected decimal mark",
+            "Write all its numbers the same way, and check --decimal if you gave it.",
+        )
+    return "text where a number is needed", "Correct the cell, or delete the row."
+
+
+def number_label(value: float, text: str = "") -> str:
+    """A number as a label: 1, not 1.0. Codes such as 007, and long ones, keep their digits."""
+    if (whole := _WHOLE.fullmatch(text)) and float(whole[1]) == value and whole[1] != "-0":
+        return whole[1]
+    return str(int(value)) if isfinite(value) and value == int(value) else repr(value)
+
+
+def _convention(cells: list[str], notation: Notation) -> tuple[str | None, bool]:
+    """A column's decimal mark if known, and whether the other mark separates thousands."""
+    if notation.stated:
+        return notation.stated, True
+    for mark, other in (".,", ",."):
+        if any(other in c and _GROUPED[mark].fullmatch(c) and not is_ambiguous(c) for c in cells):
+            return mark, True
+    return next(filter(None, map(mark_shown, cells)), notation.likely), False
+
+
+def _fits(digits: str, mark: str) -> bool:
+    return bool(_PLAIN[mark].fullmatch(digits) or _GROUPED[mark].fullmatch(digits))
+
+
+def _bare(text: str) -> tuple[str, str]:
+    """The text without its currency sign, and that sign."""
+    if text.isascii() and "$" not in text:
+        return text, ""
+    text = text.translate(_SPELLINGS)
+    sign = _CURRENCY.search(text)
+    return (_CURRENCY.sub(r"\1", text, count=1), sign[2] or sign[3]) if sign else (text, "")

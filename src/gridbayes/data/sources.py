@@ -1,0 +1,103 @@
+"""From whatever the user hands over to a table. A file's content says what it is, not its name."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gridbayes.data import frames
+from gridbayes.data.cells import Notation
+from gridbayes.data.limits import MAX_BYTES, check_bytes
+from gridbayes.data.table import Table
+from gridbayes.errors import DataError
+
+# What spreadsheets save text in. Among all encodings, a few accents are too little to go on.
+_ENCODINGS = ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251", "cp932"]
+_ENCODINGS += ["gb18030", "cp949"]
+
+
+class Upload(NamedTuple):
+    """A file's bytes. `name` appears in messages, and is never used as a path."""
+
+    name: str
+    content: bytes
+
+
+def read(source: Any, *, sheet: str | None = None, decimal: str | None = None) -> Table:
+    """A path, an `Upload`, a mapping of columns, a list of rows or a dataframe, as a table.
+
+    `sheet` chooses among a workbook's sheets. `decimal` is "." or ",", for text such as 1,234.
+    """
+    if decimal not in (None, ".", ","):
+        raise DataError(f'The decimal mark is "." or ",", not {decimal!r}.')
+    notation = Notation(decimal, decimal or ".")
+    if isinstance(source, str | os.PathLike):
+        source = _load(Path(source))
+    if isinstance(source, Upload):
+        return _read_file(source, sheet, notation)
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, Mapping):
+        return frames.from_columns(source.items(), notation)
+    if isinstance(source, list | tuple):
+        return frames.from_rows(source, notation)
+    if names := getattr(getattr(source, "dtype", None), "names", None):  # a NumPy record array
+        return frames.from_columns(((name, source[name]) for name in names), notation)
+    return frames.from_frame(source, notation)
+
+
+def _load(path: Path) -> Upload:
+    try:
+        size = path.stat().st_size
+        check_bytes(size, path.name)
+        with path.open("rb") as file:
+            return Upload(path.name, file.read(size or MAX_BYTES + 1))  # a pipe has no size
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DataError(
+            f"Cannot read {str(path)[:200]}: {cause}. Give the path of a data file."
+        ) from None
+
+
+def _read_file(upload: Upload, sheet: str | None, notation: Notation) -> Table:
+    from gridbayes.data import delimited, formats
+
+    name, content = upload
+    check_bytes(len(content), name)
+    if content.startswith(b"PK\3\4"):
+        return formats.read_workbook(content, name, sheet, notation)
+    if sheet is not None:
+        raise DataError(f"{name} is not an xlsx workbook, so it has no sheets. Leave out --sheet.")
+    if content.startswith(b"PAR1\x15") or content[:4] == content[-4:] == b"PAR1":
+        return formats.read_parquet(content, name, notation)
+    content = _utf8(content, name)
+    if re.match(rb'\s*(\{\s*["}]|\[\s*[{\[\]])', content) or name.lower().endswith(
+        (".json", ".jsonl", ".ndjson")
+    ):
+        return formats.read_json(content, name, notation)
+    return delimited.read(content, name, notation.stated)
+
+
+def _utf8(content: bytes, source: str) -> bytes:
+    """Text in any common encoding as UTF-8, with no byte-order mark and plain line feeds."""
+    if b"\0" in content[:8] or not _is_utf8(content):
+        import chardet
+
+        encoding = chardet.detect(content, include_encodings=_ENCODINGS)["encoding"]
+        try:
+            content = content.decode(encoding or "ascii").encode()
+        except UnicodeError:
+            raise DataError(
+                f"{source} is not text in a known encoding, nor an xlsx or Parquet file. "
+                "Unpack it if it is compressed, or save it as xlsx or as CSV in UTF-8."
+            ) from None
+    content = content.removeprefix("\ufeff".encode())
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
+
+
+def _is_utf8(content: bytes) -> bool:
+    try:
+        return content.isascii() or bool(content.decode())
+    except UnicodeError:
+        return False

@@ -1,0 +1,264 @@
+"""Named columns of equal length. Every complaint about a cell names its row, column and value."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gridbayes.data import cells, totals
+from gridbayes.data.column import Column, Floats, Indices, Mask, frozen
+from gridbayes.data.limits import check_shape
+from gridbayes.errors import DataError
+
+_SHOWN = 5  # rows or names that a message lists
+
+
+class Table:
+    """Immutable. A column is converted when it is first asked for, so unused ones never matter."""
+
+    def __init__(
+        self,
+        names: Iterable[str],
+        columns: Iterable[Column],
+        source: str,
+        row_numbers: Indices | None = None,
+        origins: NDArray[Any] | None = None,
+    ) -> None:
+        self._names = tuple(names)
+        self._columns = tuple(columns)
+        self._source = source
+        if row_numbers is None:
+            row_numbers = np.arange(1, (len(self._columns[0]) if self._columns else 0) + 1)
+        self._row_numbers = frozen(row_numbers)
+        self._origins = origins  # each row's source, once tables have been joined
+        self._rows: Indices | None = None  # of `_columns`, where this table is a part of them
+        self._taken: dict[int, Column] = {}
+        self._labels: dict[str, tuple[tuple[str, ...], Indices]] = {}
+        check_shape(len(row_numbers), len(self._names), source)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._names
+
+    @property
+    def source(self) -> str:
+        """The file's name, or "the data"."""
+        return self._source
+
+    @property
+    def row_numbers(self) -> Indices:
+        """As the user's editor numbers them: lines of a text file, rows of a sheet, or from 1."""
+        return self._row_numbers
+
+    def __len__(self) -> int:
+        return len(self._row_numbers)
+
+    def __repr__(self) -> str:
+        return f"<Table of {len(self)} rows from {self.source}: {', '.join(self.names)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.names, self._all(), self.source, self.row_numbers, self._origins)
+
+    def find(self, name: str) -> str | None:
+        """The column of that name, or else the one that differs only in case and spaces."""
+        matches = [n for n in self.names if n == name]
+        if not matches:
+            wanted = cells.tidy(name).casefold()
+            matches = [n for n in self.names if cells.tidy(n).casefold() == wanted]
+        if len(matches) > 1:
+            raise DataError(
+                f"{self.source} has {len(matches)} columns that could be {name}: "
+                f"{_listed([repr(n) for n in matches])}. Give each column its own name."
+            )
+        return matches[0] if matches else None
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether the column is meant as numbers, yes/no and TRUE/FALSE included."""
+        return self._column(name).is_numeric
+
+    def missing(self, name: str) -> Mask:
+        return self._column(name).missing
+
+    def numbers(self, name: str) -> Floats:
+        """The column as finite numbers, read-only. Yes and TRUE are 1."""
+        column = self._column(name)
+        if not np.isfinite(column.numbers).all():
+            self._refuse_non_numbers(name, column)
+        return column.numbers
+
+    def labels(self, name: str) -> tuple[tuple[str, ...], Indices]:
+        """The distinct labels in natural order, and each row's position among them."""
+        if name not in self._labels:
+            self._refuse_missing(name)
+            texts, labels, codes = self._column(name).spellings
+            self._refuse_lookalikes(name, texts, labels, codes)
+            ordered = tuple(sorted(set(labels), key=_natural))
+            position = {label: i for i, label in enumerate(ordered)}
+            recode = np.array([position[label] for label in labels], dtype=np.intp)
+            self._labels[name] = ordered, frozen(recode[codes])
+        return self._labels[name]
+
+    def take(self, index: ArrayLike | slice) -> Table:
+        """Some rows, chosen by a mask, indices or a slice."""
+        if isinstance(index, slice):
+            rows = np.arange(*index.indices(len(self)))
+        else:
+            rows = np.atleast_1d(index)
+            rows = np.arange(len(self))[rows] if rows.dtype == bool else rows.astype(np.intp)
+        origins = None if self._origins is None else self._origins[rows]
+        part = Table(self.names, self._columns, self.source, self.row_numbers[rows], origins)
+        part._rows = rows % max(len(self), 1) if self._rows is None else self._rows[rows]
+        return part
+
+    def concat(self, other: Table, names: Iterable[str]) -> Table:
+        """The named columns, with the rows of `other` after these."""
+        found = list(dict.fromkeys(self._require(name) for name in names))
+        origins = np.concatenate([self._sources(), other._sources()])
+        return Table(
+            found,
+            [self._column(name).concat(other._column(name)) for name in found],
+            self.source if self.source == other.source else "the data",
+            np.concatenate([self.row_numbers, other.row_numbers]),
+            origins,
+        )
+
+    def describe(self, mask: ArrayLike, *names: str) -> str:
+        """Such as "rows 3 and 4 of counts.csv (count = -1, 3.5)"."""
+        rows = np.flatnonzero(np.broadcast_to(mask, len(self)))
+        if not len(rows):
+            return f"no row of {self.source}"
+        sources = self._sources()
+        source = sources[rows[0]]
+        shown = [row for row in rows[:_SHOWN] if sources[row] == source]
+        numbers = _listed([str(self.row_numbers[row]) for row in shown], len(rows))
+        values = "; ".join(
+            f"{self._require(name)} = "
+            + ", ".join(_quoted(self._column(name).text(row)) for row in shown)
+            for name in names
+        )
+        place = f"{'rows' if len(rows) > 1 else 'row'} {numbers} of {source}"
+        return f"{place} ({values})" if values else place
+
+    def check_totals(self, names: Iterable[str]) -> None:
+        """Refuse a last row that sums up the others, which would count every row twice."""
+        used = list(names)
+        if len(self) < 2:
+            return
+        ends = np.array([len(self) - 2, len(self) - 1]) if self._rows is None else self._rows[-2:]
+        tails = [[column.text(row) for row in ends] for column in self._columns if not column.typed]
+        if sign := totals.sign(tails, [self._column(name).numbers for name in used]):
+            last = self.describe(np.arange(len(self)) == len(self) - 1, *used)
+            raise DataError(
+                f"The last row looks like a totals row, since {sign}: {last}. "
+                "Delete it or, if it is an observation like the others, move it up."
+            )
+
+    def digest(self, names: Iterable[str]) -> str:
+        """SHA-256 of the values in those columns, whatever format they came in."""
+        import hashlib
+        import json
+
+        sha = hashlib.sha256()
+        for name in names:
+            column = self._column(name)
+            if (np.isnan(column.numbers) == column.missing).all():
+                values = np.where(column.missing, np.nan, column.numbers + 0.0)  # no -0
+                sha.update(b"%d numbers" % len(self) + values.astype("<f8").tobytes())
+            else:
+                _, labels, codes = column.spellings
+                labels = ["" if label in cells.MISSING else label for label in labels]
+                ordered, recode = np.unique(np.array(labels, object), return_inverse=True)
+                sha.update(json.dumps(ordered.tolist()).encode())
+                sha.update(recode[codes].astype("<i8").tobytes())
+        return sha.hexdigest()
+
+    def _require(self, name: str) -> str:
+        found = self.find(name)
+        if found is None:
+            raise DataError(
+                f"There is no column {name} in {self.source}, which has "
+                f"{_listed(self.names[: 4 * _SHOWN], len(self.names)) or 'no columns'}. "
+                "Add the column, or correct its name."
+            )
+        return found
+
+    def _column(self, name: str) -> Column:
+        return self._at(self.names.index(self._require(name)))
+
+    def _at(self, position: int) -> Column:
+        if self._rows is None:
+            return self._columns[position]
+        if position not in self._taken:
+            self._taken[position] = self._columns[position].take(self._rows)
+        return self._taken[position]
+
+    def _all(self) -> list[Column]:
+        return [self._at(position) for position in range(len(self.names))]
+
+    def _sources(self) -> NDArray[Any]:
+        if self._origins is not None:
+            return self._origins
+        return np.broadcast_to(np.array(self.source, object), len(self))
+
+    def _refuse_missing(self, name: str) -> None:
+        if (missing := self.missing(name)).any():
+            raise DataError(
+                f"Column {self._require(name)} has a missing value in "
+                f"{self.describe(missing, name)}. Fill it in, or leave out such rows with "
+                "--drop-missing (in Python, drop_missing=True)."
+            )
+
+    def _refuse_non_numbers(self, name: str, column: Column) -> None:
+        unread = np.isnan(column.numbers) & ~column.missing
+        if unread.any():
+            cause, remedy = cells.why_no_number(column.text(int(unread.argmax())))
+            place = self.describe(unread, name)
+            raise DataError(f"Column {self._require(name)} has {cause} in {place}. {remedy}")
+        self._refuse_missing(name)
+        raise DataError(
+            f"Column {self._require(name)} has an infinite value in "
+            f"{self.describe(np.isinf(column.numbers), name)}. Correct it, or delete the row."
+        )
+
+    def _refuse_lookalikes(
+        self, name: str, texts: list[str], labels: list[str], codes: Indices
+    ) -> None:
+        """Labels that may or may not be the same: Control and control, or 1.1 and 1.10."""
+        first: dict[str, int] = {}
+        for i, label in enumerate(labels):
+            j = first.setdefault(label.casefold(), i)
+            in_case = label != labels[j]
+            if in_case or (texts[i] != texts[j] and "." in label):
+                mask = np.zeros(len(self), bool)
+                mask[[np.argmax(codes == j), np.argmax(codes == i)]] = True
+                raise DataError(
+                    f"Column {self._require(name)} has labels that differ only in "
+                    f"{'letter case' if in_case else 'how one number is written'}, in "
+                    f"{self.describe(mask, name)}. Spell them alike if they are one group, "
+                    "and more differently if they are two."
+                )
+
+
+def _natural(label: str) -> tuple[Any, ...]:
+    """Numbers by value, then texts with their digits by value: -1, 2, 10, site 2, site 10."""
+    if re.fullmatch(r"-?\d+(\.\d+)?(e-\d+)?", label):
+        return 0, float(label), label
+    parts = re.split(r"(\d+)", label.casefold())
+    return 1, [float(part) if i % 2 else part for i, part in enumerate(parts)], label
+
+
+def _listed(items: Sequence[str], total: int = 0) -> str:
+    items = [*items, f"{total - len(items):,} more"] if total > len(items) else items
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def _quoted(text: str) -> str:
+    if text in ("", "nan"):
+        return "empty"
+    if re.fullmatch(r"[-+.\deE]{1,40}", text):
+        return text
+    return repr(text if len(text) <= 40 else text[:39] + "…")
