@@ -1,0 +1,45 @@
+"""HTML and SVG from Python values. Text is escaped unless it is already `Markup`."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+from markupsafe import Markup
+
+VOID = {"br", "hr", "img", "input"}
+
+
+def join(*children: object) -> Markup:
+    """The children in a row. Lists and generators are flattened; None and False are left out."""
+    return Markup("".join(map(_html, children)))
+
+
+def tag(element: str, /, *children: object, **attributes: object) -> Markup:
+    """An element. `class_="a"` gives class="a", and `aria_label` gives aria-label.
+
+    An attribute that is True stands alone; one that is None or False is left out.
+    """
+    opening = element
+    for key, value in attributes.items():
+        if value is not None and value is not False:
+            opening += " " + key.rstrip("_").replace("_", "-")
+            opening += "" if value is True else f'="{escape(str(value))}"'
+    closing = "" if element in VOID else f"</{element}>"
+    return Markup(f"<{opening}>{''.join(map(_html, children))}{closing}")
+
+
+def table(caption: str, headings: Sequence[object], rows: Iterable[Sequence[object]]) -> Markup:
+    """A table in which the first cell of each row names that row."""
+    head = tag("tr", (tag("th", heading, scope="col") for heading in headings))
+    body = (
+        tag("tr", tag("th", name, scope="row"), (tag("td", cell) for cell in cells))
+        for name, *cells in rows
+    )
+    return tag("table", tag("caption", caption), tag("thead", head), tag("tbody", body))
+
+
+def _html(child: object) -> str:
+    if isinstance(child, str):
+        return child if isinstance(child, Markup) else escape(child, quote=False)
+    if child is None or child is False:
+        return ""
+    return "".join(map(_html, child)) if isinstance(child, Iterable) else escape(str(child))

@@ -1,0 +1,44 @@
+"""What a lesson is written with. NumPy and MarkupSafe only: simulators also run in browsers.
+
+`lessons` holds one folder a lesson; `book` turns those folders into pages.
+"""
+
+from gridbayes.course.checks import check
+from gridbayes.course.controls import (
+    button,
+    buttons,
+    checkbox,
+    number_input,
+    play,
+    radios,
+    select,
+    slider,
+)
+from gridbayes.course.fields import choice, flag, integer, number, outcomes
+from gridbayes.course.notation import formula, fraction, plural, power, readouts, scientific
+from gridbayes.course.simulator import Simulator, action
+
+__all__ = [
+    "Simulator",
+    "action",
+    "button",
+    "buttons",
+    "check",
+    "checkbox",
+    "choice",
+    "flag",
+    "formula",
+    "fraction",
+    "integer",
+    "number",
+    "number_input",
+    "outcomes",
+    "play",
+    "plural",
+    "power",
+    "radios",
+    "readouts",
+    "scientific",
+    "select",
+    "slider",
+]

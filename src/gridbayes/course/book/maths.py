@@ -1,0 +1,21 @@
+"""LaTeX to MathML, which browsers draw without a script or a font from elsewhere."""
+
+import re
+from html import unescape
+
+from latex2mathml.converter import convert
+from markupsafe import Markup
+
+from gridbayes.errors import Error
+
+TONES = "prior|likelihood|posterior|evidence|decision|blue|red"
+
+
+def mathml(tex: str, display: bool = False) -> Markup:
+    r"""`\prior{...}`, `\likelihood{...}` and the other tones colour their contents."""
+    markup = convert(re.sub(rf"\\({TONES})\b", r"\\class{\1}", tex))
+    if unknown := re.search(r">(\\\w+)<", markup):
+        raise Error(f"There is no LaTeX command {unknown[1]}. Check its spelling.")
+    markup = re.sub(r"&#x(?!0002[26]|0003[CE])\w+;", lambda code: unescape(code[0]), markup)
+    opening = '<math displaystyle="true">' if display else "<math>"
+    return Markup(opening + markup.partition(">")[2])

@@ -1,0 +1,1 @@
+"""One folder a lesson: see docs/lessons.md."""
