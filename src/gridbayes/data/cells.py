@@ -1,14 +1,16 @@
 """What one cell means: a number, a label or nothing."""
 
+import datetime
 import re
 import unicodedata
 from math import isfinite, nan
-from typing import NamedTuple
+from numbers import Real
+from typing import Any, NamedTuple
 
 TRUTH = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null"})
 # Among numbers these mean "missing" too. Among labels, "None" may well be a treatment.
-MISSING_NUMBER = frozenset({"na", "n/a", "n.a.", "nan", "null", "none", "-", "–", "—", ".", "?"})
+_NO_NUMBER = frozenset({"na", "n/a", "n.a.", "nan", "null", "none", "-", "–", "—", ".", "?"})
 
 _SPELLINGS = str.maketrans("−–．，－＋’", "--.,-+'")
 _CURRENCY = re.compile(r"^([+-]?)([$€£¥₹]) ?| ?([$€£¥₹])$")
@@ -29,6 +31,17 @@ class Notation(NamedTuple):
     likely: str | None = "."  # the mark that is taken as decimal in 1.234 or 1,234, if either
 
 
+def text_of(cell: Any) -> str:
+    """A cell of any type as tidy text. Dates are in ISO form."""
+    if type(cell) is str:
+        return tidy(cell)
+    if isinstance(cell, datetime.datetime):
+        return cell.isoformat().removesuffix("T00:00:00")
+    if isinstance(cell, Real):
+        return str(cell).removesuffix(".0")
+    return "" if cell is None else tidy(str(cell))
+
+
 def tidy(text: str) -> str:
     """One spelling for texts that look the same: composed accents, single plain spaces."""
     if not text.isascii():
@@ -36,9 +49,13 @@ def tidy(text: str) -> str:
     return " ".join(text.replace("\0", "").split())
 
 
+def is_missing_number(text: str) -> bool:
+    return text in MISSING or text.lower() in _NO_NUMBER
+
+
 def looks_numeric(text: str) -> bool:
     """Whether tidy text is meant as a number, be it one that cannot be read safely."""
-    digits = _bare(text.removesuffix("%").rstrip())[0]
+    digits = _bare(text.removeprefix("(").rstrip("%)- "))[0]
     return text.lower() in TRUTH or any(_fits(digits, mark) for mark in ".,")
 
 
@@ -89,6 +106,8 @@ def why_no_number(text: str) -> tuple[str, str]:
         return "a percent sign", "Write 12% as 0.12 or as 12, whichever the model expects."
     if re.match(r"\d{1,4}([-/.])\d\d?\1\d|\d\d?:\d\d", text):
         return "a date or time", "Use it as a label, or make it a number such as days elapsed."
+    if text.endswith((")", "-")) and looks_numeric(text):
+        return "brackets or a trailing minus", "Write a negative number as -12.5."
     if text.lower() in TRUTH:
         return "yes/no or TRUE/FALSE among other numbers", "Write a number instead."
     if looks_numeric(text):
@@ -99,11 +118,13 @@ def why_no_number(text: str) -> tuple[str, str]:
     return "text where a number is needed", "Correct the cell, or delete the row."
 
 
-def number_label(value: float, text: str = "") -> str:
-    """A number as a label: 1, not 1.0. Codes such as 007, and long ones, keep their digits."""
+def label(text: str, value: float) -> str:
+    """A cell as a label. A number is 1, not 1.0; codes such as 007 keep all their digits."""
+    if not isfinite(value) or text.lower() in TRUTH or _bare(text)[1]:
+        return text
     if (whole := _WHOLE.fullmatch(text)) and float(whole[1]) == value and whole[1] != "-0":
         return whole[1]
-    return str(int(value)) if isfinite(value) and value == int(value) else repr(value)
+    return str(int(value)) if value == int(value) else repr(value)
 
 
 def _convention(cells: list[str], notation: Notation) -> tuple[str | None, bool]:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import datetime
 from decimal import Decimal
 from functools import cached_property
-from math import isnan, nan
+from math import nan
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -16,19 +15,22 @@ from gridbayes.data import cells
 from gridbayes.data.cells import Notation
 
 if TYPE_CHECKING:
-    from arro3.core import Array
+    from arro3.core import Array, ChunkedArray
+
+    Arrow = Array | ChunkedArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 _USUAL = Notation()
+_BLOCK = 65_536  # cells that are held as Python strings at once
 
 
 class Column:
     """`stored` holds NumPy numbers, Python objects of any kind, or Arrow strings."""
 
-    def __init__(self, stored: NDArray[Any] | Array, notation: Notation = _USUAL) -> None:
+    def __init__(self, stored: NDArray[Any] | Arrow, notation: Notation = _USUAL) -> None:
         self.stored = stored
         self.notation = notation
         self.typed = isinstance(stored, np.ndarray) and stored.dtype != object
@@ -49,7 +51,8 @@ class Column:
 
     def text(self, row: int) -> str:
         """A cell as its author would know it."""
-        return cells.tidy(_text(Column(self._pick(np.array([row])))._array()[0]))
+        cell = self.stored[int(row)]
+        return cells.text_of(cell if isinstance(self.stored, np.ndarray) else cell.as_py())
 
     @cached_property
     def numbers(self) -> Floats:
@@ -61,7 +64,7 @@ class Column:
             values = self._parse()
         # Beside 5.3, a "no" is a remark and not a zero.
         gaps = np.isnan(values)
-        if (gaps | (values == 0) | (values == 1)).all():
+        if gaps.any() and (gaps | (values == 0) | (values == 1)).all():
             texts, codes = self.texts_at(gaps)
             values[gaps] = np.array([cells.TRUTH.get(t.lower(), nan) for t in texts])[codes]
         return frozen(values)
@@ -73,16 +76,20 @@ class Column:
         if self.typed or not gaps.any():
             return True
         texts, codes = self.texts_at(gaps)
-        votes = [0 if _no_number(t) else 1 if cells.looks_numeric(t) else -1 for t in texts]
+        votes = [
+            0 if cells.is_missing_number(text) else 1 if cells.looks_numeric(text) else -1
+            for text in texts
+        ]
         tally = np.count_nonzero(~gaps) + np.array(votes)[codes].sum()
-        return bool(tally >= 0)
+        # A column of nothing but "None" holds a label, not missing numbers.
+        return bool(tally >= 0 and (any(votes) or tally or cells.MISSING.issuperset(texts)))
 
     @cached_property
     def missing(self) -> Mask:
         gaps = np.isnan(self.numbers)
         if not self.typed and gaps.any():
             texts, codes = self.texts_at(gaps)
-            absent = _no_number if self.is_numeric else cells.MISSING.__contains__
+            absent = cells.is_missing_number if self.is_numeric else cells.MISSING.__contains__
             gaps[gaps.copy()] = np.array([absent(text) for text in texts])[codes]
         return frozen(gaps)
 
@@ -92,12 +99,12 @@ class Column:
         texts, codes = self._texts
         values = np.empty(len(texts))
         values[codes] = self.numbers
+        if self.typed:  # a float32 0.1 is labelled as it prints
+            values = np.array([cells.TRUTH.get(t.lower(), t) for t in texts], np.float64)
         # Among codes such as 12E4 and 7F21, one that happens to be a number stays as written.
-        codes_only = bool(np.isnan(values).any())
+        worded = bool((np.isnan(self.numbers) != self.missing).any())
         labels = [
-            text
-            if isnan(value) or text.lower() in cells.TRUTH or (codes_only and "e" in text.lower())
-            else cells.number_label(value if not self.typed else float(text), text)
+            text if worded and "e" in text.lower() else cells.label(text, value)
             for text, value in zip(texts, values.tolist(), strict=True)
         ]
         return texts, labels, codes
@@ -124,7 +131,7 @@ class Column:
     @cached_property
     def _texts(self) -> tuple[list[str], Indices]:
         values, codes = self._distinct
-        return [cells.tidy(_text(value)) for value in values], codes
+        return [cells.text_of(value) for value in values], codes
 
     def _parse(self) -> Floats:
         (values, codes), texts = self._distinct, self._texts[0]
@@ -138,19 +145,28 @@ class Column:
 
     def _cast(self) -> Floats | None:
         """Arrow's reading of plain numbers, where it is sure to agree with `_parse`."""
-        if isinstance(self.stored, np.ndarray) or self.notation not in ((None, "."), (".", ".")):
+        stored, mark = self.stored, self.notation.likely
+        if isinstance(stored, np.ndarray) or not mark:
             return None
-        values = arrow_floats(self.stored)
+        if mark == "." and " " not in (stored[0].as_py() or ""):
+            values = arrow_floats(stored)
+        else:
+            starts = range(0, len(stored), _BLOCK)
+            blocks = (stored.slice(i, min(_BLOCK, len(stored) - i)) for i in starts)
+            values = np.concatenate([arrow_floats(_respelt(block, mark)) for block in blocks])
         rest = self.texts_at(np.isnan(values))[0]
-        plain = all(_no_number(text) or not any(map(str.isdigit, text)) for text in rest)
-        return values if plain else None
+        return None if any(char.isdigit() for text in rest for char in text) else values
 
-    def _pick(self, rows: Indices) -> NDArray[Any] | Array:
+    def _pick(self, rows: Indices) -> NDArray[Any] | Arrow:
         if isinstance(self.stored, np.ndarray):
             return self.stored[rows]
         if not len(rows):
             return objects([])
-        return self.stored.take(type(self.stored).from_numpy(rows))
+        from arro3.core import Array
+
+        if not isinstance(self.stored, Array):  # joined only now, since it takes a copy
+            self.stored = self.stored.combine_chunks()
+        return self.stored.take(Array.from_numpy(rows))
 
     def _array(self) -> NDArray[Any]:
         stored = self.stored
@@ -167,7 +183,7 @@ def objects(items: Any) -> NDArray[Any]:
     return np.fromiter(items, object, len(items))
 
 
-def arrow_floats(array: Array) -> Floats:
+def arrow_floats(array: Arrow) -> Floats:
     """NaN for nulls, and for strings that are not plain numbers."""
     from arro3.core import DataType
 
@@ -175,15 +191,21 @@ def arrow_floats(array: Array) -> Floats:
     return np.array(floats.to_pylist() if floats.null_count else floats.to_numpy(), np.float64)
 
 
-def _settled(stored: NDArray[Any] | Array, numbers: Floats) -> Column:
+def _respelt(array: Arrow, mark: str) -> Array:
+    """Unpadded and with a decimal point, for Arrow. A point that is not the mark is spoilt."""
+    from arro3.core import Array
+
+    texts = [(text or "").strip() for text in array.to_pylist()]
+    if mark == ",":
+        texts = [text.replace(".", "!").replace(",", ".") for text in texts]
+    return Array(texts, array.type)
+
+
+def _settled(stored: NDArray[Any] | Arrow, numbers: Floats) -> Column:
     """A column whose numbers were read already, in the light of rows that it may not hold."""
     column = Column(stored)
     column.numbers = frozen(numbers)
     return column
-
-
-def _no_number(text: str) -> bool:
-    return text in cells.MISSING or text.lower() in cells.MISSING_NUMBER
 
 
 def _float(number: Any) -> float:
@@ -191,13 +213,3 @@ def _float(number: Any) -> float:
         return float(number)
     except OverflowError:
         return np.inf if number > 0 else -np.inf
-
-
-def _text(cell: Any) -> str:
-    if cell is None:
-        return ""
-    if isinstance(cell, datetime.datetime):
-        return cell.isoformat().removesuffix("T00:00:00")
-    if isinstance(cell, float | np.floating):
-        return str(cell).removesuffix(".0")
-    return str(cell)

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -24,17 +24,23 @@ _SAMPLE = 1_000_000  # bytes in which the separator and the header are looked fo
 
 def read(content: bytes, source: str, decimal: str | None) -> Table:
     """`content` is UTF-8 with plain line feeds."""
+    content = _without_wrapping(content)
     lines = content.count(b"\n")
     check_shape(lines - layout.HEAD, 1, source)
-    separator = _separator(content)
+    separator = _separator(content, source)
     head = list(islice(layout.filled(_rows(content, separator, source)), layout.HEAD))
-    check_shape(0, max((len(row) for _, row in head), default=0), source)
     notation = Notation(decimal, decimal or _likely_mark(head, separator))
-    if len(content) > _LARGE and (
-        table := _read_regular(content, separator, head, source, notation)
-    ):
-        return table
-    return layout.tabulate(_rows(content, separator, source), source, notation)
+    table = None
+    if len(content) > _LARGE:
+        table = _read_regular(content, lines, separator, head, source, notation)
+    return table or layout.tabulate(_rows(content, separator, source), source, notation)
+
+
+def _without_wrapping(content: bytes) -> bytes:
+    """Empty lines in place of Excel's "sep=;" and of the fence around text copied from Markdown."""
+    if opening := re.match(rb"\s*?(```\w*|sep=.)(?=\n)", content):
+        content = content.replace(opening[1], b"", 1).rstrip().removesuffix(b"\n```")
+    return content
 
 
 def _rows(content: bytes, separator: str, source: str) -> Iterator[layout.Row]:
@@ -55,19 +61,22 @@ def _rows(content: bytes, separator: str, source: str) -> Iterator[layout.Row]:
         ) from None
 
 
-def _separator(content: bytes) -> str:
+def _separator(content: bytes, source: str) -> str:
     """The one that splits most lines alike. (csv.Sniffer gives up at a title or one column.)"""
     sample = content[:_SAMPLE].decode(errors="ignore")
     lines = [line for line in sample.split("\n", layout.HEAD)[: layout.HEAD] if line.strip()]
-    # A line that is one number, such as 1,5, says nothing for the comma unless others do.
-    worded = [line for line in lines if not cells.looks_numeric(cells.tidy(line).strip('"'))]
+    # Lines such as 1,5 may be one number each: then the line above them has to decide.
+    above = list(takewhile(lambda line: not cells.looks_numeric(line.strip(' "')), lines))
+    deciding = above[-1:] if 0 < len(above) < len(lines) else lines
 
     def agreement(separator: str) -> float:
-        if not any(separator in line for line in worded):
+        if not any(separator in line for line in deciding):
             return 0
         with suppress(csv.Error):
             rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
             widths = Counter(map(len, rows))
+            if len(lines) == 1:  # a line too long for the sample is not worth splitting in full
+                check_shape(0, max(widths), source)
             if 2 * widths.pop(1, 0) <= len(lines) or max(widths.values(), default=0) > 1:
                 return max(widths.values(), default=0)
         return 0
@@ -87,7 +96,12 @@ def _likely_mark(head: list[layout.Row], separator: str) -> str | None:
 
 
 def _read_regular(
-    content: bytes, separator: str, head: list[layout.Row], source: str, notation: Notation
+    content: bytes,
+    lines: int,
+    separator: str,
+    head: list[layout.Row],
+    source: str,
+    notation: Notation,
 ) -> Table | None:
     """The same table as `layout.tabulate` gives, if each line is one full row or an empty one."""
     from arro3.core import DataType, Field, Schema
@@ -95,7 +109,7 @@ def _read_regular(
 
     start = layout.find_header(head, source)
     header = head[start][1]
-    if start + 1 == len(head) or not header[-1].strip() or (b'"' in content and b' "' in content):
+    if start + 1 == len(head) or (b'"' in content and b' "' in content):
         return None
     first, stream = head[start + 1][0], io.BytesIO(content)
     for _ in range(first - 1):
@@ -103,7 +117,7 @@ def _read_regular(
     offset = stream.tell()
 
     # Arrow skips empty lines without a word, so number the others here.
-    count = content.count(b"\n", offset) + (not content.endswith(b"\n"))
+    count = lines - (first - 1) + (not content.endswith(b"\n"))
     check_shape(count, len(header), source)
     empty, line, position = [], -1, offset - 1
     blank = re.compile(rb'\n[ \t"\xc2\xa0%b]*(?:(?=\n)|(?<!\n)\Z)' % separator.encode())
@@ -117,13 +131,17 @@ def _read_regular(
         numbers = np.delete(numbers, empty)
 
     schema = Schema([Field(str(j), DataType.string()) for j in range(len(header))])
+    batch = min(count, 2**20 // len(header))  # Arrow reserves a whole batch's cells
     try:
-        arrow = read_csv(stream, schema, has_header=False, delimiter=separator).read_all()
+        batches = read_csv(stream, schema, has_header=False, delimiter=separator, batch_size=batch)
+        arrow = batches.read_all()
     except Exception:  # Arrow's errors have no class of their own; the other reader names the row
         return None
-    if arrow.num_rows != len(numbers):
+    rows = arrow.num_rows
+    if rows != len(numbers):
         return None
-    chunked = arrow.columns
-    del arrow  # so that each column's chunks are freed as soon as they are joined
-    columns = [Column(chunked.pop(0).combine_chunks(), notation) for _ in header]
-    return Table(layout.column_names(header, len(header)), columns, source, numbers)
+    names = layout.column_names(header, len(header))
+    strings = arrow.columns
+    kept = [j for j, cell in enumerate(header) if cell.strip() or strings[j].null_count < rows]
+    columns = [Column(strings[j], notation) for j in kept]
+    return Table([names[j] for j in kept], columns, source, numbers)

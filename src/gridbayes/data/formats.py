@@ -1,4 +1,4 @@
-"""Files that give each cell a type: workbooks, Parquet and JSON."""
+"""Files that give each cell a type: Parquet and JSON."""
 
 import io
 import json
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gridbayes.data import frames, layout
+from gridbayes.data import frames
 from gridbayes.data.cells import Notation
 from gridbayes.data.column import Column, arrow_floats, objects
 from gridbayes.data.limits import check_bytes, check_shape
@@ -16,39 +16,11 @@ from gridbayes.data.table import Table
 from gridbayes.errors import DataError
 
 
-def read_workbook(content: bytes, source: str, sheet: str | None, notation: Notation) -> Table:
-    import zipfile
-
-    from python_calamine import CalamineWorkbook, SheetVisibleEnum
-
-    with _library_errors(source, "a workbook"):
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            check_bytes(sum(part.file_size for part in archive.infolist()), f"{source}, unpacked,")
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        if sheet is None:
-            names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        else:
-            names = [name for name in book.sheet_names if name.casefold() == sheet.casefold()]
-            if not names:
-                raise DataError(f"{source} has no sheet {sheet!r}. {_choose(book.sheet_names)}")
-        sheets = [book.get_sheet_by_name(name) for name in names]
-        if len(sheets) > 1:  # a few lines of notes in one column are no rival to a table
-            sheets = [s for s in sheets if s.height > 1 and not _is_notes(s)] or sheets
-        if len(sheets) != 1:
-            raise DataError(f"{source} has several sheets. {_choose(book.sheet_names)}")
-        (chosen,) = sheets
-        check_shape(chosen.height - layout.HEAD, chosen.width, source)
-        rows = chosen.to_python(preserve_errors=True)
-    first = (chosen.start or (0, 0))[0] + 1
-    shown = ([_shown(cell) for cell in row] for row in rows)
-    return layout.tabulate(enumerate(shown, first), source, notation)
-
-
 def read_parquet(content: bytes, source: str, notation: Notation) -> Table:
     from arro3.core import Table as ArrowTable
     from arro3.io import read_parquet
 
-    with _library_errors(source, "Parquet"):
+    with library_errors(source, "Parquet"):
         reader = read_parquet(io.BytesIO(content))
         schema = reader.schema
         batches, rows, size = [], 0, 0
@@ -87,7 +59,7 @@ def read_json(content: bytes, source: str, notation: Notation) -> Table:
 
 
 @contextmanager
-def _library_errors(source: str, kind: str) -> Iterator[None]:
+def library_errors(source: str, kind: str) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
@@ -99,25 +71,6 @@ def _library_errors(source: str, kind: str) -> Iterator[None]:
             f"{source} cannot be read as {kind} ({error}). It may be damaged or incomplete: "
             "save it again, or as CSV."
         ) from None
-
-
-def _choose(sheets: list[str]) -> str:
-    names = ", ".join(map(repr, sheets))
-    return f"Choose one of {names} with --sheet NAME (in Python, sheet=NAME)."
-
-
-def _is_notes(sheet: Any) -> bool:
-    if sheet.width > 1:
-        return False
-    lines = [row[0] for row in sheet.to_python() if row[0] != ""]
-    return all(isinstance(line, str) and " " in line.strip() for line in lines[1:])
-
-
-def _shown(cell: Any) -> Any:
-    """Truth values and errors as the spreadsheet shows them."""
-    if type(cell) is bool:
-        return "TRUE" if cell else "FALSE"
-    return cell.value if type(cell).__name__ == "CellError" else cell
 
 
 def _from_arrow(array: Any) -> Any:

@@ -15,7 +15,7 @@ from gridbayes.errors import DataError
 
 Row = tuple[int, Sequence[Any]]  # its number in the user's editor, and its cells
 
-HEAD = 200  # rows that are looked at to find the header
+HEAD = 100  # rows that are looked at to find the header
 
 
 def filled(rows: Iterable[Row]) -> Iterator[Row]:
@@ -31,39 +31,34 @@ def find_header(head: list[Row], source: str) -> int:
     """The position of the column names. What stands above them is a title, and never data."""
     if not head:
         raise DataError(f"{source} is empty. It needs a row of column names, then the data.")
-    rows = [[cells.tidy(str(cell)) for cell in row] for _, row in head]
-    # The lower rows show the table's shape: which columns are in use, and which hold numbers.
-    lower = rows[len(rows) // 2 :]
-    used, numeric = [], []
-    for j in range(max(map(len, lower))):
-        texts = [row[j] for row in lower if j < len(row) and row[j]]
-        if 2 * len(texts) > len(lower):
-            used.append(j)
-            if 2 * sum(map(cells.looks_numeric, texts)) >= len(texts):
-                numeric.append(j)
+    width = max(len(row) for _, row in head)
+    check_shape(0, width, source)
+    rows = [[*map(cells.text_of, row), *[""] * (width - len(row))] for _, row in head]
+    used, numeric = _shape(rows[len(rows) // 2 :])
 
     header = None
     for i, row in enumerate(rows):
-        names = [row[j] if j < len(row) else "" for j in used]
-        numbers = any(j < len(row) and cells.looks_numeric(row[j]) for j in numeric)
+        names = [row[j] for j in used]
         # Row labels often have no name, as where pandas or R wrote the file.
-        complete = all(names[1:]) and any(names)
-        if header is None:
-            if complete:
-                header = i
-        elif complete and not numbers and cells.MISSING.isdisjoint(names[-1:]):
-            gap = head[i][0] > head[i - 1][0] + 1
-            sentence = len(used) == 1 and " " in "".join(rows[header])
-            if (gap and sentence) or (numeric and (gap or sentence)):
-                header = i
-        if numbers and (complete or header is not None):
+        complete = any(names) and all(names[1:])
+        if any(cells.looks_numeric(row[j]) for j in numeric) and (complete or header is not None):
+            if header is None:  # names with a gap just above, or else names such as 2024
+                header = i - 1 if i and sum(map(bool, rows[i - 1])) > 1 else i
             break
+        if complete and header is None:
+            header = i
+        elif complete and header is not None and not any(map(cells.is_missing_number, names[-1:])):
+            # What was taken for the header is a title that is as wide as the table.
+            gap = head[i][0] > head[i - 1][0] + 1
+            phrase = len(used) == 1 and " " in "".join(rows[header])
+            if (gap or phrase) if numeric else (gap and phrase and i == header + 1):
+                header = i
     header = header or 0
 
-    above = [row for row in rows[:header] if numeric and _all_numbers(row, numeric)]
-    if all(cells.looks_numeric(cell) for cell in rows[header] if cell) or (
-        above and _all_numbers(rows[header], numeric)
-    ):
+    names = [name for name in rows[header] if name]
+    below = [cell for row in rows[header + 1 :] for cell in row if cell]
+    votes = _all_truths(names) and not _all_truths(below)  # columns that count yes and no
+    if all(map(cells.looks_numeric, names)) and not votes:
         raise DataError(
             f"{source} has no header: row {head[header][0]} holds values, not column names. "
             "Add a first row that names each column."
@@ -73,7 +68,7 @@ def find_header(head: list[Row], source: str) -> int:
 
 def column_names(header: Sequence[Any], width: int) -> list[str]:
     """An unnamed column is called by its position."""
-    names = [cells.tidy(str(cell)) for cell in header[:width]]
+    names = [cells.text_of(cell) for cell in header[:width]]
     names += [""] * (width - len(names))
     return [name or f"column {j + 1}" for j, name in enumerate(names)]
 
@@ -84,7 +79,7 @@ def tabulate(rows: Iterable[Row], source: str, notation: Notation) -> Table:
     head = list(islice(rest, HEAD))
     start = find_header(head, source)
     header = head[start][1]
-    width = expected_width(head[start:])
+    width = _expected_width(head[start:])
     numbers: list[int] = []
     flat: list[Any] = []
     for number, row in chain(head[start + 1 :], rest):
@@ -110,7 +105,7 @@ def tabulate(rows: Iterable[Row], source: str, notation: Notation) -> Table:
     return Table([names[j] for j in kept], columns, source, np.array(numbers, np.intp))
 
 
-def expected_width(head: list[Row]) -> int:
+def _expected_width(head: list[Row]) -> int:
     """The header's width, unless only the header, or every other row, ends in a separator."""
     header = head[0][1]
     widths = {len(row) for _, row in head[1:]}
@@ -119,5 +114,14 @@ def expected_width(head: list[Row]) -> int:
     return len(header)
 
 
-def _all_numbers(row: list[str], columns: list[int]) -> bool:
-    return all(j < len(row) and cells.looks_numeric(row[j]) for j in columns)
+def _shape(rows: list[list[str]]) -> tuple[list[int], list[int]]:
+    """The columns that are mostly filled in these rows, and those of them that hold numbers."""
+    columns = [list(filter(None, column)) for column in zip(*rows, strict=True)]
+    used = [j for j, texts in enumerate(columns) if 2 * len(texts) > len(rows)]
+    return used, [
+        j for j in used if 2 * sum(map(cells.looks_numeric, columns[j])) >= len(columns[j])
+    ]
+
+
+def _all_truths(texts: list[str]) -> bool:
+    return all(text.lower() in cells.TRUTH for text in texts)

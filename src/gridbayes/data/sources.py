@@ -6,15 +6,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gridbayes.data import frames
+from gridbayes.data import delimited, formats, frames
 from gridbayes.data.cells import Notation
 from gridbayes.data.limits import MAX_BYTES, check_bytes
 from gridbayes.data.table import Table
 from gridbayes.errors import DataError
 
-# What spreadsheets save text in. Among all encodings, a few accents are too little to go on.
+# What spreadsheets save text in. Allowing every encoding makes the guess worse.
 _ENCODINGS = ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251", "cp932"]
 _ENCODINGS += ["gb18030", "cp949"]
+_SAMPLE = 100_000  # bytes from which the encoding is guessed
 
 
 class Upload(NamedTuple):
@@ -61,12 +62,17 @@ def _load(path: Path) -> Upload:
 
 
 def _read_file(upload: Upload, sheet: str | None, notation: Notation) -> Table:
-    from gridbayes.data import delimited, formats
-
     name, content = upload
     check_bytes(len(content), name)
     if content.startswith(b"PK\3\4"):
-        return formats.read_workbook(content, name, sheet, notation)
+        from gridbayes.data import workbook
+
+        return workbook.read(content, name, sheet, notation.stated)
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise DataError(
+            f"{name} is an old (.xls) or password-protected workbook. "
+            "Save it as xlsx without a password, or as CSV."
+        )
     if sheet is not None:
         raise DataError(f"{name} is not an xlsx workbook, so it has no sheets. Leave out --sheet.")
     if content.startswith(b"PAR1\x15") or content[:4] == content[-4:] == b"PAR1":
@@ -82,11 +88,8 @@ def _read_file(upload: Upload, sheet: str | None, notation: Notation) -> Table:
 def _utf8(content: bytes, source: str) -> bytes:
     """Text in any common encoding as UTF-8, with no byte-order mark and plain line feeds."""
     if b"\0" in content[:8] or not _is_utf8(content):
-        import chardet
-
-        encoding = chardet.detect(content, include_encodings=_ENCODINGS)["encoding"]
         try:
-            content = content.decode(encoding or "ascii").encode()
+            content = content.decode(_encoding(content)).encode()
         except UnicodeError:
             raise DataError(
                 f"{source} is not text in a known encoding, nor an xlsx or Parquet file. "
@@ -94,6 +97,19 @@ def _utf8(content: bytes, source: str) -> bytes:
             ) from None
     content = content.removeprefix("\ufeff".encode())
     return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
+
+
+def _encoding(content: bytes) -> str:
+    import chardet
+
+    if b"\0" not in content[:_SAMPLE]:  # skip the plain lines, which tell nothing
+        start = len(content) - len(content.lstrip(bytes(range(128))))
+        content = content[content.rfind(b"\n", 0, start) + 1 :]
+    guess = chardet.detect(content[:_SAMPLE], include_encodings=_ENCODINGS)
+    # An accent or two, as in España, is too little to prefer anything to the commonest encoding.
+    if guess["encoding"] and guess["confidence"] < 0.02:
+        return "cp1252"
+    return guess["encoding"] or "ascii"
 
 
 def _is_utf8(content: bytes) -> bool:

@@ -61,7 +61,8 @@ class Table:
         return f"<Table of {len(self)} rows from {self.source}: {', '.join(self.names)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self.names, self._all(), self.source, self.row_numbers, self._origins)
+        columns = [self._at(position) for position in range(len(self.names))]
+        return Table, (self.names, columns, self.source, self.row_numbers, self._origins)
 
     def find(self, name: str) -> str | None:
         """The column of that name, or else the one that differs only in case and spaces."""
@@ -146,11 +147,8 @@ class Table:
     def check_totals(self, names: Iterable[str]) -> None:
         """Refuse a last row that sums up the others, which would count every row twice."""
         used = list(names)
-        if len(self) < 2:
-            return
-        ends = np.array([len(self) - 2, len(self) - 1]) if self._rows is None else self._rows[-2:]
-        tails = [[column.text(row) for row in ends] for column in self._columns if not column.typed]
-        if sign := totals.sign(tails, [self._column(name).numbers for name in used]):
+        rows = np.arange(len(self)) if self._rows is None else self._rows
+        if sign := totals.sign(self._columns, rows, [self._column(n).numbers for n in used]):
             last = self.describe(np.arange(len(self)) == len(self) - 1, *used)
             raise DataError(
                 f"The last row looks like a totals row, since {sign}: {last}. "
@@ -195,9 +193,6 @@ class Table:
         if position not in self._taken:
             self._taken[position] = self._columns[position].take(self._rows)
         return self._taken[position]
-
-    def _all(self) -> list[Column]:
-        return [self._at(position) for position in range(len(self.names))]
 
     def _sources(self) -> NDArray[Any]:
         if self._origins is not None:
