@@ -1,0 +1,67 @@
+"""Weighted cells in several copies, and figures with the error that the copies show."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gridbayes.belief import Array
+from gridbayes.model.formula import Value
+from gridbayes.model.program import evaluate
+
+# The accuracy that is promised, in the units of docs/method.md.
+MOMENT_TARGET = 1e-3
+QUANTILE_TARGET = 3e-3
+PROBABILITY_TARGET = 1e-3
+MARGIN = 0.6  # an error is itself an estimate, so work goes on until it is this share of the target
+
+
+class Figure(NamedTuple):
+    value: float
+    error: float
+
+
+def disagreement(copies: Array, axis: int = 0) -> Array:
+    """Three standard errors of the copies' average. A single copy is an exact sum."""
+    n = copies.shape[axis]
+    deviations = copies - copies.sum(axis, keepdims=True) / n
+    return np.asarray(3 * np.sqrt(np.square(deviations).sum(axis) / (n * max(n - 1, 1))))
+
+
+def pooled(copies: Array) -> Figure:
+    return Figure(float(copies.mean()), float(disagreement(copies)))
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """`p[copy, ...]` sums to 1 in each copy, and every array in `values` broadcasts against it."""
+
+    values: Mapping[str, Array]
+    p: Array
+
+    @property
+    def exact(self) -> bool:
+        return len(self.p) == 1
+
+    def flat(self, *formulas: Value) -> list[Array]:
+        """The probabilities, then each formula, as [copy, cell]; axes that none uses are summed."""
+        arrays = [np.array(evaluate(f, self.values), copy=None, ndmin=self.p.ndim) for f in formulas]
+        shape = np.broadcast_shapes(*(array.shape for array in arrays))
+        unused = tuple(axis for axis in range(1, self.p.ndim) if shape[axis] < self.p.shape[axis])
+        p = self.p.sum(unused, keepdims=True) if unused else self.p
+        # Where there is no weight a formula may well be undefined, and 0 × NaN must not spread.
+        arrays = [np.broadcast_to(a, p.shape) for a in arrays]
+        arrays = [a if np.isfinite(a).all() else np.where(p > 0, a, a.flat[p.argmax()]) for a in arrays]
+        return [array.reshape(len(p), -1) for array in (p, *arrays)]
+
+
+def moments(p: Array, x: Array) -> tuple[Figure, Figure]:
+    """The mean and the sd."""
+    centre = x.flat[p.argmax()]  # sums about a likely value keep their digits near 1e9
+    deviation = x - centre
+    shift = np.einsum("ij,ij->i", p, deviation)
+    deviation -= shift.mean()
+    variance = pooled(np.einsum("ij,ij->i", p * deviation, deviation))
+    mean, sd = pooled(shift), float(np.sqrt(variance.value))
+    return Figure(centre + mean.value, mean.error), Figure(sd, variance.error / (2 * sd) if sd else 0.0)

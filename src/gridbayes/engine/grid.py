@@ -1,0 +1,106 @@
+"""A grid: patches of lattice points, each weighted by the posterior over the points' density."""
+
+from functools import cached_property
+from math import prod
+
+import numpy as np
+from scipy.special import ndtri
+
+from gridbayes.belief import Array, normalise
+from gridbayes.engine.cells import Cells, Figure, pooled
+from gridbayes.engine.density import Density
+from gridbayes.engine.lattice import COPIES, lattice
+from gridbayes.engine.patch import Patch, log_cell_volume
+from gridbayes.engine.problem import MAX_CELLS
+
+MAX_POINTS = 2**22
+MAX_WORK = 4e9  # row evaluations; a few seconds
+FEWEST = 16  # points of a patch, in each copy
+
+
+class ExactGrid:
+    """Every combination of the candidates of a block with no continuous parameter."""
+
+    can_refine = False
+
+    def __init__(self, density: Density) -> None:
+        self.density = density
+        self.log_joint = density.joint(np.empty((1, 0)))
+
+    @cached_property
+    def _normalised(self) -> tuple[Array, float]:
+        return normalise(self.log_joint)
+
+    @cached_property
+    def cells(self) -> Cells:
+        return Cells(self.density.values(np.empty((1, 1, 0))), self._normalised[0][None])
+
+    @property
+    def log_evidence(self) -> Figure:
+        return Figure(self._normalised[1], 0.0)
+
+
+class Grid:
+    def __init__(self, density: Density, patches: list[Patch], sizes: list[int], coarser: "Grid | None" = None) -> None:
+        self.density, self.patches, self.sizes = density, patches, sizes
+        d = density.dimensions
+        normals = (ndtri(lattice(n, d, seed, added=bool(coarser))) for seed, n in enumerate(sizes))
+        placed = [p.place(z.reshape(d, -1)).reshape(z.shape) for p, z in zip(patches, normals, strict=True)]
+        u = np.concatenate(placed, axis=2)
+        flat = u.reshape(d, -1)
+        owner = np.tile(np.repeat(np.arange(len(placed)), [p.shape[2] for p in placed]), COPIES)
+        volume = log_cell_volume(patches, sizes, flat, owner).reshape(-1, *[1] * len(density.axes))
+        log_weight = (density.joint(flat.T) + volume).reshape(COPIES, -1, *density.shape)
+        if coarser:
+            u = np.concatenate([coarser.u, u], axis=2)
+            log_weight = np.concatenate([coarser.log_weight - np.log(2), log_weight], axis=1)
+        self.u: Array = u  # [dimension, copy, point]
+        self.log_weight: Array = log_weight  # [copy, point, candidates...]
+
+    @classmethod
+    def lay(cls, density: Density, patches: list[Patch], n: int) -> "Grid":
+        """With about n points in each copy."""
+        return cls(density, patches, allot(patches, n))
+
+    @property
+    def points(self) -> int:
+        return COPIES * sum(self.sizes)
+
+    @property
+    def can_refine(self) -> bool:
+        """Whether the budget allows twice the points. Costly rows are allowed a fair grid."""
+        points, density = 2 * self.points, self.density
+        work = points * (density.cost + 20 * len(self.patches))
+        affordable = work <= MAX_WORK or (points <= 4 * COPIES * first_size(density) and work <= 20 * MAX_WORK)
+        return affordable and points <= MAX_POINTS and points * prod(density.shape) <= MAX_CELLS
+
+    @cached_property
+    def finer(self) -> "Grid":
+        return Grid(self.density, self.patches, [2 * n for n in self.sizes], self)
+
+    @cached_property
+    def _normalised(self) -> tuple[Array, Array]:
+        weights = np.exp(self.log_weight - (peak := self.log_weight.max()))
+        totals = weights.sum(axis=tuple(range(1, weights.ndim)), keepdims=True)
+        weights /= totals
+        return weights, np.log(totals.ravel()) + peak
+
+    @cached_property
+    def cells(self) -> Cells:
+        return Cells(self.density.values(np.moveaxis(self.u, 0, -1)), self._normalised[0])
+
+    @property
+    def log_evidence(self) -> Figure:
+        return pooled(self._normalised[1])
+
+
+def allot(patches: list[Patch], n: int) -> list[int]:
+    shares = np.array([patch.share for patch in patches])
+    return [max(FEWEST, 2 ** round(float(np.log2(size + 1)))) for size in n * shares / shares.sum()]
+
+
+def first_size(density: Density) -> int:
+    """Points in each copy that usually suffice for a bell-shaped posterior."""
+    size = (256, 512, 1024, 4096, 8192, 16384)[density.dimensions - 1]
+    room = MAX_CELLS // prod(density.shape) // COPIES // 2
+    return min(size // 4 if size * density.cost > 2e7 else size, room)

@@ -1,0 +1,43 @@
+"""The grid's pattern: a rank-1 lattice in the unit cube.
+
+Point i of n is i × GENERATOR / n, wrapped around. Such a grid is skewed, so that no two points
+share any coordinate, and doubling n keeps the points that it had. Each is laid several times at
+different offsets, and the disagreement between those copies measures the error.
+"""
+
+import numpy as np
+
+from gridbayes.belief import Array
+
+COPIES = 4
+MAX_DIMENSIONS = 6
+GENERATORS = {  # from tools/find_lattices.py; good up to 2**20 points
+    1: (1,),
+    2: (1, 444633),
+    3: (1, 81051, 490565),
+    4: (1, 80167, 251677, 316215),
+    5: (1, 153223, 263711, 306757, 335407),
+    6: (1, 44783, 55613, 80635, 172699, 465773),
+}
+
+
+def lattice(n: int, dimensions: int, seed: int = 0, added: bool = False) -> Array:
+    """Points [dimension, copy, i] for n a power of two; if `added`, only those that n/2 lacks."""
+    index = np.arange(1, n, 2) if added else np.arange(n)
+    base = (np.outer(GENERATORS[dimensions], index) & (n - 1)) / n
+    offsets = np.random.default_rng(seed).random((dimensions, COPIES))
+    if dimensions == 1:  # fifths stay evenly spaced at every n, so copies never agree by luck
+        offsets = (offsets[0, 0] + np.arange(COPIES)[None] / 5) % 1
+    points = base[:, None, :] + offsets[:, :, None]
+    points -= points >= 1
+    return np.asarray(points)
+
+
+def even_points(n: int, dimensions: int, seed: int = 0) -> Array:
+    """The lattice or, in more dimensions than it has, scrambled Sobol points."""
+    if dimensions <= MAX_DIMENSIONS:
+        return lattice(n, dimensions, seed)
+    from scipy.stats import qmc  # slow to import
+
+    copies = [qmc.Sobol(dimensions, seed=COPIES * seed + i).random(n).T for i in range(COPIES)]
+    return np.stack(copies, axis=1) + 2.0**-31

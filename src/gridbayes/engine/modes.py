@@ -1,0 +1,93 @@
+"""Finding a posterior's modes, from starts spread over the prior, the data and many scales."""
+
+import numpy as np
+from scipy.special import logit
+
+from gridbayes.belief import Array
+from gridbayes.engine.density import Density
+from gridbayes.engine.newton import Peaks, climb
+from gridbayes.engine.patch import Patch
+from gridbayes.model.program import evaluate
+
+GUESSES = 1024
+STARTS = 24
+NEGLIGIBLE = 18.0  # in log units: a part this far below the whole changes no figure
+
+
+def find_peaks(density: Density) -> Peaks | None:
+    """Local maxima, highest first; None if no point was found at which the data are possible."""
+    thrift = float(np.clip(3e5 / density.cost / GUESSES, 1 / 16, 1))  # costly rows get fewer tries
+    concave = density.block.log_concave
+    guesses, scales = _guesses(density, 8 if concave else int(GUESSES * thrift))
+    heights = density(guesses)
+    if not np.isfinite(heights).any():
+        guesses, scales = _possible(density, *_guesses(density, GUESSES))
+        heights = density(guesses)
+    possible = np.flatnonzero(np.isfinite(heights))
+    if not len(possible):
+        return None
+    count = 1 if concave else int(STARTS * thrift ** 0.4)
+    best = possible[np.argsort(-heights[possible], kind="stable")[: (count + 1) // 2]]
+    chosen = np.union1d(best, possible[: count // 2])  # the others are as varied as the guesses
+    basis = scales[chosen, :, None] * np.eye(density.dimensions)
+    peaks = climb(density, guesses[chosen], basis, merge=count > 1)
+    order = np.argsort(-peaks.height, kind="stable")[: np.isfinite(peaks.height).sum()]
+    return Peaks(*(field[order] for field in peaks))
+
+
+def distinct(peaks: Peaks) -> list[Patch]:
+    """A patch for each separate mode that could affect a mean or an sd."""
+    patches: list[Patch] = []
+    masses = []
+    for u, height, basis, settled in zip(*peaks, strict=True):
+        patch = Patch(u, basis)
+        if not np.isfinite(patch.log_volume):
+            continue
+        distances = [np.square(other.whiten(u[:, None])).sum() for other in patches]
+        mass = height + patch.log_volume
+        if not patches or (
+            min(distances) > 9
+            and mass + settled * np.log(distances[0]) > max(masses) - NEGLIGIBLE
+            and (settled or height > peaks.height[0] - NEGLIGIBLE)
+        ):
+            patches.append(patch)
+            masses.append(mass)
+    shares = np.exp((np.array(masses) - max(masses, default=0)) / 2)
+    return [Patch(p.centre, p.basis, max(s, 0.05)) for p, s in zip(patches, shares, strict=True)]
+
+
+def _guesses(density: Density, n: int) -> tuple[Array, Array]:
+    """Points to start from, and a first step for each coordinate."""
+    rng, block = np.random.default_rng(0), density.block
+    seen = np.concatenate([[0.0], *(o.x[:: 1 + len(o.x) // 100] for o in block.observations[:20])])
+    seen = seen[min(1, len(seen) - 1) :]
+    guesses, scales = np.empty((2, n, density.dimensions))
+    for i, parameter in enumerate(block.continuous):
+        sides, (low, high) = density.sides[i], block.ranges[parameter.name]
+        normal, kind = rng.standard_normal(n), rng.integers(4, size=n)
+        anywhere = normal * (10 ** rng.uniform(-3, 4, n) if sides == 0 else 4)
+        data = rng.choice(seen, n) if sides != 1 else rng.choice([*abs(seen), *[seen.std()] * len(seen)], n)
+        data = (data, np.log(data), logit((data - low) / (high - low)))[sides]
+        spread = density.spread(i)
+        known = spread and not parameter.prior.names
+        centre, scale = (float(evaluate(v, {})) for v in spread) if spread and known else (0.0, 1.5)
+        prior = centre + min(scale, 10 if sides else np.inf) * normal * rng.choice([1, 3], n)
+        guess = np.where(kind == 0, anywhere, np.where((kind == 1) & np.isfinite(data), data, prior))
+        guess[:2] = centre, 0.0
+        guesses[:, i] = guess
+        scales[:, i] = 0.1 if sides else 0.01 * (abs(guess) + min(scale, 1))
+    return guesses, scales
+
+
+def _possible(density: Density, guesses: Array, scales: Array) -> tuple[Array, Array]:
+    """Move guesses towards where the data are possible, by breeding from the nearest misses."""
+    rng = np.random.default_rng(0)
+    for _ in range(150 if density.block.slack else 0):
+        shortfall = density.shortfall(guesses)
+        if (shortfall == 0).any():
+            return guesses, np.minimum(scales, guesses[np.argsort(-shortfall)[:32]].std(axis=0) / 10)
+        elite = guesses[np.argsort(-shortfall)[:32]]
+        a, b, c = (elite[rng.integers(32, size=len(guesses))] for _ in range(3))
+        guesses = a + (b - c) * rng.exponential(size=(len(guesses), 1))
+        guesses[:32] = elite
+    return guesses, scales

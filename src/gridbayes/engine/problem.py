@@ -1,0 +1,208 @@
+"""A model with its data filled in: priors, observations, derived quantities and payoffs."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from graphlib import TopologicalSorter
+
+import numpy as np
+
+from gridbayes.belief import Array
+from gridbayes.data import Table, read
+from gridbayes.engine.roles import Roles, names_in
+from gridbayes.engine.scope import Scope, VariesByRow, table_of
+from gridbayes.errors import DataError, FitError
+from gridbayes.model.analysis import Range, bounds
+from gridbayes.model.distribution import Distribution
+from gridbayes.model.formula import Formula, Value, names, take_rows
+from gridbayes.model.syntax import Constant, Expression, Statement
+
+MAX_CELLS = 20_000_000
+MAX_PARAMETERS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    name: str
+    statement: Statement
+    prior: Distribution
+    range: Range  # of all that the prior allows
+    grid: Array | None = None  # the candidates of `grid(n)`
+
+    @property
+    def discrete(self) -> bool:
+        return self.grid is not None or self.prior.family.discrete
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """Rows of one observed line that share their group members, and are all censored or all not."""
+
+    statement: Statement
+    table: Table
+    rows: Array
+    columns: tuple[str, ...]
+    x: Array
+    distribution: Distribution
+    censored: bool = False
+
+    def take(self, keep: Array) -> "Observation":
+        kept = self.distribution.map(lambda value: take_rows(value, keep))
+        return replace(self, rows=self.rows[keep], x=self.x[keep], distribution=kept)
+
+    def terms(self) -> tuple[Value, list[Value]]:
+        """Row by row: the log likelihood, and what must not be negative for it to hold."""
+        distribution = self.distribution
+        if self.censored:
+            return distribution.log_tails(self.x)[1], []
+        return distribution.log_density_inside(self.x), distribution.slack(self.x)
+
+    def describe(self, which: Array) -> str:
+        mask = np.zeros(len(self.table), bool)
+        mask[self.rows[np.broadcast_to(which, self.rows.shape)]] = True
+        return self.table.describe(mask, *self.columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    scope: Scope
+    parameters: Mapping[str, Parameter]  # each after those that its prior uses
+    observations: tuple[Observation, ...]
+    derived: Mapping[str, Value]
+    payoffs: Mapping[str, Value]
+
+    @property
+    def roles(self) -> Roles:
+        return self.scope.roles
+
+    @cached_property
+    def ranges(self) -> dict[str, Range]:
+        return {name: parameter.range for name, parameter in self.parameters.items()}
+
+    @cached_property
+    def tables(self) -> dict[Table, int]:
+        """Each observed table, with the number of rows in those before it."""
+        tables = list(dict.fromkeys(o.table for o in self.observations))
+        return dict(zip(tables, np.cumsum([0, *map(len, tables)]).tolist(), strict=False))
+
+    @cached_property
+    def rows(self) -> int:
+        return max((self.tables[o.table] + int(o.rows[-1]) + 1 for o in self.observations), default=0)
+
+    def first(self, rows: int) -> "Problem":
+        """The problem after only so many rows. Means and labels stay those of all the data."""
+        kept = ((o, o.rows < rows - self.tables[o.table]) for o in self.observations)
+        return replace(self, observations=tuple(o.take(keep) for o, keep in kept if keep.any()))
+
+    def value(self, expression: Expression) -> Value:
+        for use in names_in(expression):
+            self.roles.check(use)
+        return self.scope.value(expression)
+
+
+def bind(roles: Roles, outcomes: Iterable[Statement] = ()) -> Problem:
+    """Fill in the data. `outcomes` are lines without data that are not to become parameters."""
+    scope = Scope(roles)
+    left_out = {statement.target.name for statement in outcomes}
+    observations = tuple(o for statement in roles.observed for o in _observations(scope, statement))
+    derived = {}
+    for name, member in roles.members.items():
+        if member.statement.kind == "=" and not isinstance(member.statement.body, Constant):
+            with suppress(VariesByRow):
+                derived[name] = scope.member(name)
+    payoffs = {
+        name: scope.within(action.labels).value(action.statement.body)
+        for name, action in roles.actions.items()
+    }
+    return Problem(scope, _parameters(scope, left_out), observations, derived, payoffs)
+
+
+def _parameters(scope: Scope, left_out: set[str]) -> dict[str, Parameter]:
+    members = {n: m for n, m in scope.roles.members.items() if m.statement.kind == "~"}
+    if len(members) > MAX_PARAMETERS:
+        raise FitError(
+            f"The model has {len(members):,} parameters, past the limit of {MAX_PARAMETERS:,}. "
+            "Check that its groups are the columns you meant, or fit them apart with `by`."
+        )
+    priors = {
+        name: scope.within(member.labels).distribution(member.statement)
+        for name, member in members.items()
+        if name not in left_out
+    }
+    parameters: dict[str, Parameter] = {}
+    ranges: dict[str, Range] = {}
+    graph = {name: sorted(prior.names) for name, prior in priors.items()}
+    for name in TopologicalSorter(graph).static_order():
+        statement, prior = members[name].statement, priors[name]
+        if statement.censored:
+            raise statement.censored.place.error(
+                f"Only data can be censored, and `{name}` is a parameter. Did you mean `truncated`?"
+            )
+        low, high = prior.support()
+        ranges[name] = bounds(low, ranges)[0], bounds(high, ranges)[1]
+        grid = _stated_grid(statement, prior) if statement.grid else None
+        parameters[name] = Parameter(name, statement, prior, ranges[name], grid)
+    return parameters
+
+
+def _stated_grid(statement: Statement, prior: Distribution) -> Array:
+    assert statement.grid
+    low, high = prior.support()
+    if prior.family.discrete:
+        raise statement.body.place.error("This family is discrete already. Remove `grid`.")
+    if names(low, high) or not np.isfinite([low, high]).all():
+        raise statement.body.place.error(
+            "`grid` needs a prior with two fixed bounds. Add `truncated(low, high)`, "
+            "or drop `grid` and let the engine place one."
+        )
+    if statement.grid > MAX_CELLS:
+        raise statement.place.error(f"This passes the limit of {MAX_CELLS:,} cells. Drop `grid`.")
+    steps = np.arange(statement.grid)
+    # One division, so that 0.665 on a grid from 0 to 1 is the number that people type.
+    candidates: Array = (low * steps[::-1] + high * steps) / steps[-1]
+    candidates[[0, -1]] = low, high
+    return candidates
+
+
+def _observations(scope: Scope, statement: Statement) -> Iterator[Observation]:
+    roles, name = scope.roles, statement.target.name
+    uses = roles.inputs(statement)
+    table = table_of(roles, uses)
+    if table is None:
+        table = read({name: [0]})
+    if not len(table):
+        raise DataError(f"There are no rows in {table.source}. Give data, or none for the prior.")
+    columns = tuple(roles.columns(uses))
+    for part in scope.over(table, uses):
+        assert isinstance(part.rows, np.ndarray)
+        x, distribution = part.value(statement.target), part.distribution(statement)
+        _refuse_non_observation(statement, x, distribution)
+        x = np.broadcast_to(x, part.rows.shape)
+        whole = Observation(statement, table, part.rows, columns, x, distribution)
+        if not statement.censored:
+            yield whole
+            continue
+        flag = part.value(statement.censored.args[0])
+        if isinstance(flag, Formula):
+            raise statement.censored.place.error("`censored` takes a column of 0s and 1s.")
+        if (odd := ~np.isin(flag, (0, 1))).any():
+            raise DataError(f"`{statement.censored.place}` needs 0 or 1, but see {whole.describe(odd)}.")
+        for censored in (False, True):
+            if (keep := np.broadcast_to(flag == censored, x.shape)).any():
+                yield replace(whole.take(keep), censored=censored)
+
+
+def _refuse_non_observation(statement: Statement, x: Value, distribution: Distribution) -> None:
+    name, error = statement.target.name, statement.place.error
+    if isinstance(x, Formula):
+        raise error(f"`{name}` is defined twice, by `~` and by `=`. Remove or rename one.")
+    if not distribution.names:
+        raise error(
+            f"This looks like a prior, but its name clashes with the data `{name}`, and as an "
+            "observation it depends on no parameter. Rename the parameter."
+        )
+    if statement.grid:
+        raise error(f"`{name}` is observed, so it has no grid. Put `grid` on a parameter.")
+    if not distribution.family.proper:
+        raise error(f"`{name}` is observed, so it cannot be flat. Choose another family.")

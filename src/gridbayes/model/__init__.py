@@ -1,0 +1,1 @@
+"""Model text, and the mathematics that it can name."""
