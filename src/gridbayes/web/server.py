@@ -27,6 +27,8 @@ TYPES = {
     ".css": "text/css",
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
+    ".txt": "text/plain",
+    ".woff2": "font/woff2",
 }
 NOT_FOUND = Markup(
     '<article class="article"><header class="opening"><h1>There is no such page</h1></header>'

@@ -13,7 +13,9 @@ TONES = "prior|likelihood|posterior|evidence|decision|blue|red"
 
 def mathml(tex: str, display: bool = False) -> Markup:
     r"""`\prior{...}`, `\likelihood{...}` and the other tones colour their contents."""
-    markup = convert(re.sub(rf"\\({TONES})\b", r"\\class{\1}", tex))
+    markup = convert(
+        re.sub(rf"\\({TONES})\b", r"\\class{\1}", tex), display="block" if display else "inline"
+    )
     if unknown := re.search(r">(\\\w+)<", markup):
         raise Error(f"There is no LaTeX command {unknown[1]}. Check its spelling.")
     markup = re.sub(r"&#x(?!0002[26]|0003[CE])\w+;", lambda code: unescape(code[0]), markup)

@@ -34,10 +34,9 @@ class Book:
 
     def files(self) -> dict[str, bytes]:
         """Every page and asset, by its path from the site's root."""
-        texts = {f"assets/{path.name}": _read(path) for path in sorted(HERE.glob("assets/*.*"))}
-        texts["assets/course.css"] = stylesheet() + texts["assets/course.css"]
-        texts |= {article.lesson.page: self._lesson_page(article) for article in self.articles}
-        return {path: text.encode() for path, text in texts.items()}
+        assets = {f"assets/{path.name}": path.read_bytes() for path in HERE.glob("assets/[!.]*.*")}
+        assets["assets/course.css"] = stylesheet().encode() + assets["assets/course.css"]
+        return assets | {a.lesson.page: self._lesson_page(a).encode() for a in self.articles}
 
     def page(self, title: str, body: Markup, *, root: str = "", head: Markup | str = "") -> str:
         """Any other page in the course's frame. `root` leads from it to the site's root."""
@@ -52,12 +51,8 @@ class Book:
             title=lesson.title,
             lesson=lesson,
             article=article,
-            style=Markup(_read(style)) if style.exists() else "",
+            style=Markup(style.read_text("utf-8-sig")) if style.exists() else "",
             previous=self.lessons[at - 1] if at else None,
             next=self.lessons[at + 1] if at + 1 < len(self.lessons) else None,
             most_actions=MOST_ACTIONS,
         )
-
-
-def _read(path: Path) -> str:
-    return path.read_text("utf-8-sig")

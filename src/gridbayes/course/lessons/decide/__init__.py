@@ -1,0 +1,1 @@
+"""Sample and decide."""

@@ -1,0 +1,1 @@
+"""Two unknowns: heights."""
