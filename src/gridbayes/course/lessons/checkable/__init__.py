@@ -1,0 +1,1 @@
+"""Lesson 9: how to make an answer checkable, shown by this course."""

@@ -1,0 +1,1 @@
+"""Lesson 1: probability as a share of circles."""

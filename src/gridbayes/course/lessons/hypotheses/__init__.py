@@ -1,0 +1,1 @@
+"""Lesson 4: a probability for each of many hypotheses."""

@@ -1,0 +1,1 @@
+"""Lesson 2: Bayes' theorem, and what a degree of belief means."""
