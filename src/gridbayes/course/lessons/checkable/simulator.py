@@ -27,7 +27,7 @@ class Replay(Simulator):
     title = "Replay a random run"
 
     seed: int = integer(SEED, 1, 20)
-    draws: int = integer(3, 0, len(RECORDED))
+    draws: int = integer(6, 0, len(RECORDED))
 
     @action
     def draw(self) -> Self:

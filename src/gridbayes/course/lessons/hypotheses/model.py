@@ -14,7 +14,7 @@ PRIOR = Belief(HYPOTHESES)
 
 def likelihood(p: Array, k: int) -> Array:
     """Two stars mean "to the power of". p may hold every hypothesis at once."""
-    return p**k * (1 - p) ** (1 - k)
+    return np.asarray(p**k * (1 - p) ** (1 - k))
 
 
 def evidence(prior: Array, likelihoods: Array) -> float:

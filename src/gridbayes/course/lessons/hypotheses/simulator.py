@@ -70,9 +70,11 @@ class Explorer(Simulator):
         )
 
     def controls(self) -> Markup:
-        p = fraction(self.hypothesis, SIZE)
-        rest = fraction(SIZE - self.hypothesis, SIZE)
-        powers = power(["(", p, ")"], self.k), "×", power(["(", rest, ")"], 1 - self.k)
+        p, rest = (
+            [tag("mo", "("), fraction(count, SIZE), tag("mo", ")")]
+            for count in (self.hypothesis, SIZE - self.hypothesis)
+        )
+        powers = power(p, self.k), "×", power(rest, 1 - self.k)
         worked = formula(*powers, "=", fraction(self.matching, SIZE), tone="likelihood")
         return join(
             slider(self, "hypothesis", "Hypothesis", "{} blue".format),

@@ -55,7 +55,7 @@ def two_rates() -> Markup:
     x = Axis("The share of all visitors who would buy", 0.06, 0.16, format=percent)
     description = f"Two overlapping hills, centred on {percent(a.mean)} and {percent(b.mean)}."
     y = Axis("", 0, 1.15 * a.p.max(), ticks=0)
-    return chart("The posterior of each page's rate", description, marks, x, y)
+    return chart("The posterior of each page’s rate", description, marks, x, y)
 
 
 CHECKS = [

@@ -42,7 +42,7 @@ def lift(results: Results) -> Belief:
 
 def payoff(lift: Array, cost: float = COST) -> Array:
     """What shipping B gains over keeping A. Rounding makes a tie exactly zero."""
-    return np.round(WORTH * lift - cost, 8)
+    return np.asarray(WORTH * lift - cost).round(8)
 
 
 def choose(belief: Belief, cost: float = COST) -> Decision:

@@ -190,7 +190,7 @@ class Experiment(Simulator):
         true = simulate(self.shop)[0]
         marks = [
             Area(visitors, high, base=low, tone="posterior", label="90% interval"),
-            Line([visitors[-1]] * 2, [low[-1], high[-1]], tone="posterior", dash="dotted"),
+            Line([visitors[-1]] * 2, [low[-1], high[-1]], tone="posterior"),
             Rule(y=0, tone="muted"),
             Line(visitors, mean, tone="posterior", label="Expected"),
             Points(visitors[-1:], mean[-1:], tone="posterior"),

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from gridbayes.belief import table
 
+CROWDS = 1000, 10_000, 100_000, 1_000_000  # enough for any rates in tenths of a percent
+
 
 class Counts(NamedTuple):
     missed: int  # ill, but negative
@@ -26,13 +28,11 @@ class Counts(NamedTuple):
 
 
 def count(prevalence: Fraction, false_negative: Fraction, false_positive: Fraction) -> Counts:
-    """The four groups, in a crowd of 1,000 that grows tenfold until nobody is cut in pieces."""
+    """The four groups, in the smallest crowd in which nobody is cut in pieces."""
     ill, well = prevalence, 1 - prevalence
     shares = [ill * false_negative, ill * (1 - false_negative)]
     shares += [well * false_positive, well * (1 - false_positive)]
-    people = 1000
-    while any((people * share).denominator > 1 for share in shares) and people < 1_000_000:
-        people *= 10
+    people = next(n for n in CROWDS if all(n * share % 1 == 0 for share in shares))
     return Counts(*(int(people * share) for share in shares))
 
 

@@ -74,13 +74,13 @@ class Screening(Simulator):
 
     def worked(self) -> Markup:
         question = formula("P(ill ∣ positive)", tone="posterior")
-        if not self.counts.positive:
-            return join(question, " has no answer")
+        caught, positive = self.counts.caught, self.counts.positive
+        if not positive:
+            return join(question, "has no answer")
         if not self.shown:
             return join(question, formula("= ?"))
-        return join(
-            question, formula("=", fraction(f"{self.counts.caught:,}", f"{self.counts.positive:,}"))
-        )
+        answer = percent(ill_if_positive(*self.rates))
+        return join(question, formula("=", fraction(f"{caught:,}", f"{positive:,}"), "=", answer))
 
     def tally(self) -> str:
         counts = self.counts

@@ -9,7 +9,17 @@ from markupsafe import Markup
 
 from gridbayes.belief import Array
 from gridbayes.charts import Axis, Line, Points, chart, join, table, tag
-from gridbayes.course import Simulator, action, button, buttons, choice, integer, play, radios
+from gridbayes.course import (
+    Simulator,
+    action,
+    button,
+    buttons,
+    choice,
+    integer,
+    play,
+    radios,
+    slider,
+)
 
 from ..counting.model import SIZE, percent
 from ..hypotheses.model import after
@@ -22,7 +32,7 @@ BELIEFS = {
     "bold": FAIR**2 / (FAIR**2 + (1 - FAIR) ** 2),
     "timid": (FAIR + 0.5) / 2,
 }
-FORECASTERS = {"bayes": "Uses Bayes' theorem", "bold": "Exaggerates", "timid": "Hedges"}
+FORECASTERS = {"bayes": "Uses Bayes’ theorem", "bold": "Exaggerates", "timid": "Hedges"}
 
 
 def play_rounds(rounds: int, seed: int) -> tuple[Array, Array]:
@@ -40,16 +50,12 @@ SEEN, CAME_TRUE = play_rounds(MOST, SEED)
 class Calibration(Simulator):
     title = "Keep score of a forecaster"
 
-    rounds: int = integer(100, 0, MOST)
+    rounds: int = integer(500, 0, MOST)
     forecaster: str = choice(FORECASTERS)
 
     @action
     def hundred(self) -> Self:
         return replace(self, rounds=min(self.rounds + 100, MOST))
-
-    @action
-    def thousand(self) -> Self:
-        return replace(self, rounds=min(self.rounds + 1000, MOST))
 
     @cached_property
     def score(self) -> tuple[Array, Array]:
@@ -75,9 +81,10 @@ class Calibration(Simulator):
         return join(
             buttons(
                 button("+100 rounds", "hundred", enabled=room, primary=True),
-                button("+1,000", "thousand", enabled=room),
+                play("hundred", 10, enabled=room),
+                button("Reset", "reset"),
             ),
-            buttons(play("hundred", 10, enabled=room), button("Reset", "reset")),
+            slider(self, "rounds", "Rounds", stops=range(0, MOST + 1, 100)),
             radios(self, "forecaster", "The forecaster", FORECASTERS),
         )
 

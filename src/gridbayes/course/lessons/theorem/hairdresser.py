@@ -47,7 +47,8 @@ class View(NamedTuple):
 VIEWS = {
     "everyone": View(
         "Everyone", "ink", "P(anyone)", set(), set(),
-        "These are the {bottom} strangers that he can imagine. The customer could be any of them.",
+        "These are the {bottom} strangers whom the hairdresser imagines. "
+        "The customer could be any of them.",
     ),
     "prior": View(
         "Prior", "prior", "P(short)", set(), {"short"},
@@ -71,7 +72,7 @@ VIEWS = {
 
 @dataclass(frozen=True)
 class Crowd(Simulator):
-    title = "The hairdresser's crowd"
+    title = "The hairdresser’s crowd"
 
     part: str = choice(VIEWS)
 
@@ -99,11 +100,12 @@ class Crowd(Simulator):
         groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for place, person in enumerate(CROWD):
             side, seat = divmod(place, len(MEN))
-            corner = f"M{160 * side + 30 * (seat % 5)} {30 * (seat // 5)}"
+            corner = f"M{170 * side + 30 * (seat % 5)} {30 * (seat // 5)}"
             role = "waiting" if view.among <= person else "excluded"
             if view.counted and view.among | view.counted <= person:
                 role = f"counted {view.tone}"
             groups[role].append((corner, HAIR["short" if "short" in person else "long"]))
+        aisle = tag("path", d="M160 0V300", class_="aisle")
         layers = (
             tag(
                 "g",
@@ -115,7 +117,7 @@ class Crowd(Simulator):
             for role, people in groups.items()
         )
         return drawing(
-            "A crowd of 100", f"{census()} {self.status()}", layers, viewBox="0 0 310 300"
+            "A crowd of 100", f"{census()} {self.status()}", aisle, layers, viewBox="0 0 320 300"
         )
 
     def controls(self) -> Markup:

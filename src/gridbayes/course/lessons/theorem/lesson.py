@@ -10,7 +10,7 @@ from gridbayes.charts import panels, tag
 from gridbayes.course import check
 
 from ..counting.circles import draw
-from ..counting.lesson import MIXED
+from ..counting.lesson import MIXED, count
 from ..counting.model import GREY, SIZE, conditional, percent, probability
 from ..counting.simulator import FEATURES
 from ..hypotheses.model import after
@@ -37,13 +37,18 @@ PRIOR, LIKELIHOOD, EVIDENCE, POSTERIOR = (view.share for view in list(VIEWS.valu
 LONG_HAIRED = View("", "", "", {"long"}, {"man"}, "")
 
 
+def counted(feature: str, given: str | None = None) -> str:
+    """A probability as it was counted: 6/10, not 3/5."""
+    top, bottom = (count(feature, given), count(given)) if given else (count(feature), SIZE)
+    return f"{top}/{bottom}"
+
+
 def two_routes() -> Markup:
     def route(first: str, then: str) -> Markup:
-        words = (
-            f"{probability(first, MIXED)} are {FEATURES[first]}, and "
-            f"{conditional(then, first, MIXED)} of those are {FEATURES[then]}."
-        )
-        return tag("div", draw(MIXED, 8, ask=then, given=first), tag("p", words))
+        words = f"Keep the {FEATURES[first]} ones, then the {FEATURES[then]} ones among them."
+        product = f"{counted(first)} × {counted(then, first)} = {count(first, then)}/{SIZE}"
+        picture = draw(MIXED, 8, ask=then, given=first)
+        return tag("div", picture, tag("p", words, tag("br"), tag("b", product)))
 
     return panels(route("red", "dot"), route("dot", "red"), class_="routes")
 
@@ -78,7 +83,7 @@ CHECKS = [
     ),
     check("The theorem gives P(red | dot) = 3/4", posterior(RED, DOT_IF_RED, DOT), Fraction(3, 4)),
     check("Red and dotted is 6 circles of 24", joint(RED, DOT_IF_RED), Fraction(6, 24)),
-    check("The hairdresser's prior is 55/100", PRIOR, Fraction(55, 100)),
+    check("The hairdresser’s prior is 55/100", PRIOR, Fraction(55, 100)),
     check("His likelihood is 44/55", LIKELIHOOD, Fraction(44, 55)),
     check(
         "His evidence follows from the other numbers: 50/100",

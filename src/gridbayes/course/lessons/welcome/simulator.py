@@ -13,7 +13,7 @@ from gridbayes.course import Simulator, action, button, buttons, integer, number
 from ..counting.model import percent
 from ..hypotheses.model import sliced
 
-MOST, SLICES = 200, 500
+MOST, SLICES = 200, 4000
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,15 @@ class Cafe(Simulator):
         return percent(min(max(self.decision.actions["new"].p_best, 1e-9), 1 - 1e-9))
 
     def picture(self) -> Markup:
-        shares, p = self.belief.values, self.belief.p
+        shares, p = self.belief.values[::8], self.belief.p[::8]
         above = shares > self.usual / 100
         marks = [
             Line(shares, p, tone="posterior", label="What to believe"),
-            Area(shares[above], p[above], tone="posterior", label="Better"),
+            Area(shares[above], p[above], tone="posterior", label="Better than your usual"),
             Rule(x=self.usual / 100, dash="dashed", label="Your usual"),
         ]
         x = Axis("Share of customers that the new café pleases", 0, 1, format=percent)
-        y = Axis("", 0, max(0.008, 1.05 * p.max()), ticks=0)
+        y = Axis("", 0, max(4 / SLICES, 1.05 * p.max()), ticks=0)
         description = (
             f"A curve that balances at {percent(self.belief.mean)}. "
             f"Its share above {self.usual:g}% is {self.better}."
@@ -84,6 +84,7 @@ class Cafe(Simulator):
 
     def status(self) -> str:
         return (
-            f"With {self.good} good and {self.bad} bad, the chance that it pleases you is "
-            f"{percent(self.belief.mean)}, against {self.usual:g}% at your usual. {self.advice()}"
+            f"After {self.good} good and {self.bad} bad, expect it to please "
+            f"{percent(self.belief.mean)} of customers, against your usual’s {self.usual:g}%. "
+            f"{self.advice()}"
         )
