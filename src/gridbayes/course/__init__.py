@@ -15,7 +15,15 @@ from gridbayes.course.controls import (
     slider,
 )
 from gridbayes.course.fields import choice, flag, integer, number, outcomes
-from gridbayes.course.notation import formula, fraction, plural, power, readouts, scientific
+from gridbayes.course.notation import (
+    formula,
+    fraction,
+    percent,
+    plural,
+    power,
+    readouts,
+    scientific,
+)
 from gridbayes.course.simulator import Simulator, action
 
 __all__ = [
@@ -33,6 +41,7 @@ __all__ = [
     "number",
     "number_input",
     "outcomes",
+    "percent",
     "play",
     "plural",
     "power",

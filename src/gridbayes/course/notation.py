@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from fractions import Fraction
 from math import floor, inf, log
 
 from markupsafe import Markup
@@ -15,6 +16,15 @@ TOKEN = re.compile(r"(\d(?:[\d,.]*\d)?%?[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]*)|([^\W
 def plural(count: float, one: str, many: str = "") -> str:
     """`plural(2, "toss", "tosses")` is "2 tosses"."""
     return f"{count:,.15g} {one if count == 1 else many or one + 's'}"
+
+
+def percent(share: float | Fraction) -> str:
+    """To one decimal, but never rounding a doubt to 0% or 100%."""
+    if 0 < share < 0.0005:
+        return "under 0.1%"
+    if 0.9995 <= share < 1:
+        return "over 99.9%"
+    return f"{float(100 * share):.1f}".removesuffix(".0") + "%"
 
 
 def scientific(log_value: float) -> str:

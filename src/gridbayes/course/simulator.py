@@ -59,7 +59,7 @@ class Simulator:
         if value is not None:
             return replace(self, **{name: self.read(name, value)})
         if name not in self.actions():
-            raise Error(f"“{self.title}” has no action “{name[:40]}”. Reload the page.")
+            raise Error(f"“{self.title}” has no action {quoted(name)}. Reload the page.")
         after: Self = getattr(self, name)()
         return after
 
@@ -85,12 +85,12 @@ class Simulator:
     def read(cls, name: str, text: str) -> Any:
         kinds = cls.kinds()
         if name not in kinds:
-            raise Error(f"There is no setting “{name[:40]}”. Use one of {', '.join(kinds)}.")
+            raise Error(f"There is no setting {quoted(name)}. Use one of {', '.join(kinds)}.")
         try:
             return kinds[name].read(text)
         except ValueError:
             wanted = f"The setting “{name}” must be {kinds[name].expected}"
-            raise Error(f"{wanted}, but it is “{text[:40]}”.") from None
+            raise Error(f"{wanted}, but it is {quoted(text)}.") from None
 
     def encode(self) -> str:
         """The fields that differ from the first state, as a query string."""
@@ -106,3 +106,8 @@ class Simulator:
                 raise Error(f"The setting “{name}” is given twice. Remove one of them.")
             values[name] = cls.read(name, text)
         return cls(**values)
+
+
+def quoted(text: str) -> str:
+    """The start of a reader's text, with anything unprintable spelt out."""
+    return f"“{repr(text[:40])[1:-1]}”"

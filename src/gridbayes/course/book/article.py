@@ -11,6 +11,7 @@ from markupsafe import Markup
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
+from pygments.util import ClassNotFound
 
 from gridbayes.course.book.lesson import Lesson, blame
 from gridbayes.course.book.prose import Prose
@@ -55,7 +56,12 @@ class Article:
                 return macros.reveal(prose.inline(argument), prose.blocks(body))
             case "note":
                 return macros.note(prose.inline(argument), prose.blocks(body))
-        return macros.listing(coloured(body, "python" if kind == "bayes" else kind or "text"), "")
+        try:
+            return macros.listing(coloured(body, "python" if kind == "bayes" else kind), "")
+        except ClassNotFound:
+            raise Error(
+                f"“{kind}” is no kind of block and no language. Check its spelling."
+            ) from None
 
     def _equation(
         self, tex: str | list[str], reading: str, code: str, symbols: list[list[str]]
@@ -118,4 +124,6 @@ class Article:
 
 
 def coloured(source: str, language: str = "python") -> Markup:
-    return Markup(highlight(source, get_lexer_by_name(language), HtmlFormatter(nowrap=True)))
+    return Markup(
+        highlight(source, get_lexer_by_name(language or "text"), HtmlFormatter(nowrap=True))
+    )

@@ -5,10 +5,10 @@ from markupsafe import Markup
 
 from gridbayes.belief import Belief
 from gridbayes.charts import Area, Axis, Band, Line, Points, Text, chart, panels
-from gridbayes.course import check
+from gridbayes.course import check, percent
 
 from ..globe.model import GRID, count
-from ..globe.simulator import SHARE, percent, summary
+from ..globe.simulator import SHARE, summary
 from .bet import Bet, best_decision, dollars, expected_payoff
 from .model import TOSSES, TRUTH, expected_miss, posterior_after, tally, walk
 from .sampler import BEST, LEVELS, LONG_RUN, LONG_RUN_SEED, MEDIANS, MOST, PLACES, Sampler

@@ -9,10 +9,19 @@ from markupsafe import Markup
 
 from gridbayes.belief import Array, Belief
 from gridbayes.charts import Axis, Bars, Line, Points, Rule, chart, join, panels, tag
-from gridbayes.course import Simulator, action, button, buttons, integer, play, plural, slider
+from gridbayes.course import (
+    Simulator,
+    action,
+    button,
+    buttons,
+    integer,
+    percent,
+    play,
+    plural,
+    slider,
+)
 
 from ..globe.model import GRID
-from ..globe.simulator import percent
 from .model import posterior_after, running_median, tally
 
 MOST, SEED = 2000, 20260801

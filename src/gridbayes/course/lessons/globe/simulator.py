@@ -19,6 +19,7 @@ from gridbayes.course import (
     integer,
     number,
     outcomes,
+    percent,
     play,
     plural,
     power,
@@ -154,7 +155,9 @@ class Globe(Simulator):
     def tally(self) -> Markup:
         (water, land), total = count(self.tosses), len(self.tosses)
         heading = f"The last {SHOWN} tosses" if total > SHOWN else "The tosses"
-        shares = f"{water / total:.1%} water, {land / total:.1%} land" if total else "none yet"
+        shares = (
+            f"{percent(water / total)} water, {percent(land / total)} land" if total else "none yet"
+        )
         caption = tag("p", tag("b", heading), " · ", "overall " * (total > SHOWN), shares)
         return tag("div", caption, tiles(self.tosses[-SHOWN:]))
 
@@ -219,7 +222,3 @@ def curve(title: str, heights: Array, tone: str, y: Axis, note: object) -> Marku
     marks = Area(GRID, heights, tone=tone), Line(GRID, heights, tone=tone)
     description = f"The curve is highest {where}."
     return chart(title, description, marks, SMALL_SHARE, y, size="small", note=note)
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:.3g}%"

@@ -8,9 +8,9 @@ from markupsafe import Markup
 
 from gridbayes.belief import Array, Joint
 from gridbayes.charts import Area, Axis, Bars, Line, Points, Rule, chart, heat_map, join, panels
-from gridbayes.course import Simulator, action, button, buttons, integer, play, slider
+from gridbayes.course import Simulator, action, button, buttons, integer, percent, play, slider
 
-from ..globe.simulator import SPEEDS, percent
+from ..globe.simulator import SPEEDS
 from .model import HEIGHTS, MU, SIGMA, log_gaussian, log_likelihood, posteriors
 
 ALL = len(HEIGHTS)
