@@ -22,5 +22,5 @@ def test_the_page_lists_every_check_and_its_glossary_leads_to_the_right_lessons(
     page = book.files()["checkable.html"].decode()
     listed = page.partition('class="all-checks"')[2].partition("</details>")[0]
     assert listed.count("passed") == sum(len(lesson.checks) for lesson in book.lessons)
-    links = set(re.findall(r'<td><a href="([^"]+)">(\d)</a>', page))
+    links = set(re.findall(r'<a href="([^"]+)">Lesson\s(\d)</a>', page))
     assert links == {(lesson.page, str(lesson.number)) for lesson in book.lessons[1:9]}

@@ -14,6 +14,7 @@ from gridbayes.course.lessons.more_data.simulator import (
     Experiment,
     Plan,
     best_plan,
+    outlook,
     simulate,
 )
 
@@ -98,7 +99,7 @@ def test_the_best_size_beats_every_other(price):
 
 def test_the_advice_follows_the_data_so_far(wander):
     verdicts = set()
-    for state in wander(Experiment, 40):
+    for state in [*wander(Experiment, 40), *map(Experiment, range(6))]:
         now, status = state.history[-1], state.status()
         assert now.visitors == 1000 + 500 * state.batches
         assert value_of_visitors(now, 750) == pytest.approx(by_brute_force(now, 750), abs=1e-4)
@@ -110,6 +111,13 @@ def test_the_advice_follows_the_data_so_far(wander):
         assert ("In truth" in status) == ("Truth" in state.picture()) == state.truth
         verdicts.add(verdict)
     assert len(verdicts) == 3
+
+
+def test_the_band_holds_the_truth_in_nine_shops_of_ten():
+    shops = [simulate(shop) for shop in range(1, 401)]
+    bands = [(truth, outlook(history[3])) for truth, history in shops]
+    held = sum(low <= truth <= high for truth, (low, _, high) in bands)
+    assert stats.binomtest(held, len(shops), 0.9).pvalue > 0.01
 
 
 def test_across_the_shops_testing_until_told_to_stop_beats_shipping_at_once():

@@ -20,18 +20,28 @@ def shares(state):
     }
 
 
+def marks_of(svg):
+    """The area of each mark that a group draws, by its column and row."""
+    marks = {}
+    for strip in re.findall(r"M(\d+) (\d+)h(\d+)", svg):
+        x, y, length = (int(n) // 10 for n in strip)
+        marks |= {(column, y): 1 for column in range(x, x + length)}
+    for x, y, side in re.findall(r'x="([\d.]+)" y="([\d.]+)" width="([\d.]+)"', svg):
+        marks[float(x) // 10, float(y) // 10] = (float(side) / 7.5) ** 2
+    return marks
+
+
 def test_nobody_is_rounded_away_in_the_counts_or_the_picture(wander):
     for state in [*wander(Screening), *EXTREMES]:
         legend, _, picture = state.picture().partition("</ul>")
         people, *counts = (int(n.replace(",", "")) for n in re.findall(r"<b>([\d,]+)", legend))
         assert [Fraction(count, people) for count in counts] == list(shares(state).values())
+        taken = []
         for group, share in shares(state).items():
-            path = re.search(rf'class="{group}" d="([^"]*)"', picture)[1]
-            area = sum((float(half) / 3.5) ** 2 for half in re.findall(r"m-([\d.]+)", path))
-            assert area == pytest.approx(1000 * share, abs=0.003)
-            assert (area > 0) == (share > 0)
-        places = re.findall(r"M\d+ \d+", picture)
-        assert len(places) == len(set(places))
+            marks = marks_of(re.search(rf'class="{group}">.*?</pattern>(.*?)</g>', picture)[1])
+            assert sum(marks.values()) == pytest.approx(float(1000 * share), abs=1e-4)
+            taken += marks
+        assert len(taken) == len(set(taken))
 
 
 def test_the_answer_is_right_or_hidden_or_impossible(wander, says):

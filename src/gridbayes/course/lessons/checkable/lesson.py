@@ -7,11 +7,11 @@ from markupsafe import Markup
 from gridbayes.charts import tag
 from gridbayes.course import check
 
-from ..positive_test.lesson import ANSWER
-from ..positive_test.model import ill_if_positive
+from ..theorem.lesson import EVIDENCE, LIKELIHOOD, PRIOR
+from ..theorem.model import joint, posterior
 from .simulator import RECORDED, SEED, Replay, run
 
-__all__ = ["ANSWER", "ill_if_positive"]  # quoted by lesson.md
+__all__ = ["EVIDENCE", "LIKELIHOOD", "PRIOR", "joint", "posterior"]  # quoted by lesson.md
 
 TO_THE_PAGE = {
     "Source": "The lesson’s words and its Python, kept as plain text.",

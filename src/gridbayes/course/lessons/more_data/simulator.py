@@ -40,6 +40,7 @@ FIRST = Results(visitors=1000, sales_a=100, sales_b=120)
 PRICE = 0.02
 PLANS = (0, 100, *range(250, 2001, 250), 2500, 3000, 4000, 5000, 6000, 8000, 10_000)
 BATCH, BATCHES, SHOPS = 500, 20, 99
+SEED = 3  # with this one, testing changes the first shop's mind
 ACTIONS = {"ship": "Ship B", "keep": "Keep A"}
 ADVICE = {"ship": "ship B", "keep": "keep A"}
 
@@ -137,7 +138,7 @@ class Plan(Simulator):
             Points([self.visitors], [self.bill]),
             Points([self.visitors], [self.worth], tone="decision"),
         ]
-        x, y = Axis("More visitors to each page", 0, PLANS[-1], 4), Axis("", 0, top, 4, dollars)
+        x, y = Axis("More visitors to each page", 0, PLANS[-1], 2), Axis("", 0, top, 4, dollars)
         description = f"Worth rises ever more slowly towards {money(ceiling)}. {self.status()}"
         return chart("What a further test is worth", description, marks, x, y, size="large")
 
@@ -196,24 +197,25 @@ class Experiment(Simulator):
             Points(visitors[-1:], mean[-1:], tone="posterior"),
             Rule(y=true, dash="dashed", label="Truth") if self.truth else None,
         ]
-        reach = max(3000, -low.min(), high.max(), abs(true) * self.truth)
+        seen = [-3000, 3000, low.min(), high.max(), true * self.truth]
         x = Axis("Visitors to each page so far", 500, max(6000, visitors[-1]) + 500, 4)
         description = (
             f"It is now expected to be {dollars(mean[-1])}, "
             f"with a 90% interval from {dollars(low[-1])} to {dollars(high[-1])}."
         )
-        y = Axis("", -reach, reach, 4, dollars)
+        y = Axis("", min(seen), max(seen), 4, dollars)
         return chart("The payoff of shipping B", description, marks, x, y, size="large")
 
     def controls(self) -> Markup:
         now = self.history[-1]
         figures = {
-            "Sales on A, B": f"{now.sales_a:,}, {now.sales_b:,}",
+            "Sales on A and B": f"{now.sales_a:,} and {now.sales_b:,}",
             "Spent on testing": dollars(2 * BATCH * self.batches * self.price),
         }
         room = self.batches < BATCHES
         return join(
             buttons(button(f"Test {BATCH} more a side", "batch", enabled=room, primary=True)),
+            tag("p", advice(now, self.price)[0], class_="advice decision"),
             buttons(button("Another shop", "another"), button("Reset", "reset")),
             slider(self, "price", "Price of a visitor", money),
             checkbox(self, "truth", "Show the truth"),
@@ -222,11 +224,9 @@ class Experiment(Simulator):
 
     def status(self) -> Markup:
         now = self.history[-1]
-        verdict, reason = advice(now, self.price)
         return join(
             f"Shop {self.shop}, after {now.visitors:,} visitors a side. ",
-            tag("b", verdict),
-            f" {reason}",
+            " ".join(advice(now, self.price)),
             " The simulation ends here." * (self.batches == BATCHES),
             f" In truth, shipping pays {dollars(simulate(self.shop)[0])}." * self.truth,
         )
@@ -235,7 +235,7 @@ class Experiment(Simulator):
 @lru_cache(maxsize=SHOPS)
 def simulate(shop: int) -> tuple[float, tuple[Results, ...]]:
     """A shop whose rates are drawn from the posterior: its true payoff, and its running results."""
-    random = np.random.default_rng(shop)
+    random = np.random.default_rng(SEED + shop)
     a, b = (RATES[rate(sales, FIRST.visitors).index_at(random.random())] for sales in FIRST[1:])
     sold = (random.random((BATCHES, BATCH, 2)) < [a, b]).sum(axis=1)
     totals = np.cumsum([FIRST, *((BATCH, *sales) for sales in sold)], axis=0)
@@ -269,7 +269,7 @@ def advice(results: Results, price: float) -> tuple[str, str]:
     wrong = doubt(1 - decision.actions[decision.best].p_best)
     return (
         f"Stop, and {ADVICE[decision.best]}.",
-        f"The chance that this is wrong is {wrong}, but no further test here is worth its cost.",
+        f"The chance that this is wrong is {wrong}. No further test on offer is worth its cost.",
     )
 
 

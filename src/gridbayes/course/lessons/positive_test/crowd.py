@@ -9,7 +9,7 @@ from gridbayes.course import plural
 
 from .model import Counts
 
-MARKS, COLUMNS, CELL = 1000, 50, 10
+MARKS, COLUMNS, CELL = 1000, 40, 10
 LABELS = {
     "missed": "ill, negative",
     "caught": "ill, positive",
@@ -23,32 +23,44 @@ def crowd(counts: Counts, description: str, positives_only: bool) -> Markup:
     per_mark, place, groups, keys = counts.people // MARKS, 0, [], []
     for group, people in counts._asdict().items():
         whole, rest = divmod(people, per_mark)
-        outlines = [outline(group)] * whole + [outline(group, rest / per_mark)] * (rest > 0)
-        path = "".join(CENTRES[at] + shape for at, shape in enumerate(outlines, place))
-        place += len(outlines)
-        groups.append(tag("path", class_=group, d=path))
-        sample = tag("path", class_=group, d="M5 5" + outline(group))
-        swatch = tag("svg", sample, viewBox="0 0 10 10", aria_hidden="true")
+        # Filling an area with a pattern paints far faster than a thousand outlines.
+        tile = {"width": CELL, "height": CELL, "patternUnits": "userSpaceOnUse"}
+        pattern = tag("pattern", mark(group), id=f"mark-{group}", **tile)
+        area = tag("path", fill=f"url(#mark-{group})", d=cells(place, place + whole))
+        remainder = mark(group, place + whole, rest / per_mark) if rest else None
+        groups.append(tag("g", pattern, area, remainder, class_=group))
+        place += whole + (rest > 0)
+        swatch = tag("svg", mark(group), class_=group, viewBox="0 0 10 10", aria_hidden="true")
         keys.append(tag("li", swatch, tag("span", tag("b", f"{people:,}"), " ", LABELS[group])))
-    title = f"{counts.people:,} people take the test"
+    title, scale = f"{counts.people:,} people tested", plural(per_mark, "person", "people")
     box = f"0 0 {COLUMNS * CELL} {(MARKS // COLUMNS + 1) * CELL}"
+    focus = "positives" if positives_only else None
     return tag(
         "figure",
-        tag("figcaption", tag("b", title), f" · a mark is {plural(per_mark, 'person', 'people')}"),
+        tag("figcaption", tag("b", title), f" · a mark is {scale}"),
         tag("ul", keys),
-        drawing(
-            title, description, groups, viewBox=box, class_="positives" * positives_only or None
-        ),
+        drawing(title, description, groups, viewBox=box, class_=focus),
         class_="people",
     )
 
 
-def outline(group: str, part: float = 1) -> str:
-    """From its centre, a square for the ill or a disc for the well, with `part` of the area."""
-    half = round(3.5 * sqrt(part), 2)
-    if group in ("missed", "caught"):
-        return f"m-{half:g}-{half:g}h{2 * half:g}v{2 * half:g}h-{2 * half:g}z"
-    return f"m-{half:g} 0a1 1 0 0 0 {2 * half:g} 0a1 1 0 0 0-{2 * half:g} 0"
+def mark(group: str, place: int = 0, part: float = 1) -> Markup:
+    """A square for the ill or a disc for the well, with `part` of a whole mark's area."""
+    side = 7.5 * sqrt(part)
+    y, x = (f"{CELL * at + (CELL - side) / 2:g}" for at in divmod(place, COLUMNS))
+    corner = 0 if group in ("missed", "caught") else CELL
+    return tag("rect", x=x, y=y, width=f"{side:g}", height=f"{side:g}", rx=corner)
+
+
+def cells(start: int, end: int) -> str:
+    """The outline of the places from start up to end, as a strip for each row."""
+    strips = []
+    while start < end:
+        row, column = divmod(start, COLUMNS)
+        length = min(end - start, COLUMNS - column)
+        strips.append(f"M{CELL * column} {CELL * row}h{CELL * length}v{CELL}H{CELL * column}z")
+        start += length
+    return "".join(strips)
 
 
 def tree(counts: Counts) -> Markup:
@@ -60,9 +72,3 @@ def tree(counts: Counts) -> Markup:
     well = join(node(counts.alarmed, "positive", kind="alarmed"), node(counts.cleared, "negative"))
     branches = node(counts.ill, "ill", ill), node(counts.people - counts.ill, "well", well)
     return tag("ul", node(counts.people, "people", *branches), class_="tree")
-
-
-CENTRES = [
-    f"M{CELL * (at % COLUMNS) + CELL // 2} {CELL * (at // COLUMNS) + CELL // 2}"
-    for at in range(MARKS + COLUMNS)
-]

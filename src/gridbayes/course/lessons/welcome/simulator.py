@@ -18,7 +18,7 @@ MOST, SLICES = 200, 4000
 
 @dataclass(frozen=True)
 class Cafe(Simulator):
-    title = "Is the new café better than your usual?"
+    title = "New café, or your usual?"
 
     good: int = integer(4, 0, MOST)
     bad: int = integer(1, 0, MOST)
@@ -51,7 +51,7 @@ class Cafe(Simulator):
         above = shares > self.usual / 100
         marks = [
             Line(shares, p, tone="posterior", label="What to believe"),
-            Area(shares[above], p[above], tone="posterior", label="Better than your usual"),
+            Area(shares[above], p[above], tone="posterior", label="Better"),
             Rule(x=self.usual / 100, dash="dashed", label="Your usual"),
         ]
         x = Axis("Share of customers that the new café pleases", 0, 1, format=percent)
