@@ -3,7 +3,7 @@ from fractions import Fraction
 
 import pytest
 
-from gridbayes.course.lessons.counting.model import percent
+from gridbayes.course import percent
 from gridbayes.course.lessons.counting.simulator import Bag
 
 

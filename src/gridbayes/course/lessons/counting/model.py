@@ -30,12 +30,3 @@ def conditional(feature: str, given: str, circles: Sequence[Circle]) -> Fraction
     """Set aside what the news rules out, then count as before."""
     remaining = having(given, circles)
     return probability(feature, remaining)
-
-
-def percent(share: float | Fraction) -> str:
-    """To one decimal, but never rounding a doubt to 0% or 100%."""
-    if 0 < share < 0.0005:
-        return "under 0.1%"
-    if 0.9995 <= share < 1:
-        return "over 99.9%"
-    return f"{float(100 * share):.1f}".removesuffix(".0") + "%"

@@ -15,13 +15,14 @@ from gridbayes.course import (
     formula,
     fraction,
     integer,
+    percent,
     plural,
     select,
     slider,
 )
 
 from .circles import draw
-from .model import BLUE, DOTTED_BLUE, DOTTED_RED, RED, Circle, having, percent, probability
+from .model import BLUE, DOTTED_BLUE, DOTTED_RED, RED, Circle, having, probability
 
 ROW = 12
 FEATURES = {"dot": "dotted", "red": "red", "blue": "blue"}

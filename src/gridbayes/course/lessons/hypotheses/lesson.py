@@ -5,10 +5,10 @@ from markupsafe import Markup
 
 from gridbayes.belief import Array, Belief
 from gridbayes.charts import Axis, Bars, chart, drawing, panels, tag
-from gridbayes.course import check
+from gridbayes.course import check, percent
 
 from ..counting.circles import draw
-from ..counting.model import SIZE, bag, percent
+from ..counting.model import SIZE, bag
 from .model import HYPOTHESES, PRIOR, SHARES, after, evidence, likelihood, posterior, sliced
 from .simulator import DRAWS, MOST, TRUTH, Explorer, Sampling
 

@@ -18,6 +18,7 @@ from gridbayes.course import (
     formula,
     fraction,
     integer,
+    percent,
     play,
     plural,
     power,
@@ -27,7 +28,7 @@ from gridbayes.course import (
 )
 
 from ..counting.circles import draw
-from ..counting.model import BLUE, RED, SIZE, bag, percent
+from ..counting.model import BLUE, RED, SIZE, bag
 from .model import HYPOTHESES, PRIOR, SHARES, after, draws, likelihood
 
 TRUTH, MOST, SEED = 6, 1000, 1763

@@ -4,9 +4,8 @@ from markupsafe import Markup
 
 from gridbayes.belief import decide, value_of_sample
 from gridbayes.charts import Area, Axis, Line, Text, chart
-from gridbayes.course import check
+from gridbayes.course import check, percent
 
-from ..counting.model import percent
 from .model import (
     COST,
     RATES,

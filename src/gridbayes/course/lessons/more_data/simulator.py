@@ -18,11 +18,11 @@ from gridbayes.course import (
     flag,
     integer,
     number,
+    percent,
     readouts,
     slider,
 )
 
-from ..counting.model import percent
 from .model import (
     COST,
     RATES,

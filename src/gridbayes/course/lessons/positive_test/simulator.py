@@ -18,11 +18,11 @@ from gridbayes.course import (
     fraction,
     number,
     outcomes,
+    percent,
     plural,
     slider,
 )
 
-from ..counting.model import percent
 from .crowd import crowd, tree
 from .model import Counts, count, ill_if_positive, to_odds, to_probability, update_odds
 

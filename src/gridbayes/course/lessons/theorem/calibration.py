@@ -16,12 +16,13 @@ from gridbayes.course import (
     buttons,
     choice,
     integer,
+    percent,
     play,
     radios,
     slider,
 )
 
-from ..counting.model import SIZE, percent
+from ..counting.model import SIZE
 from ..hypotheses.model import after
 
 LOOKS, MOST, SEED = 8, 10_000, 1763

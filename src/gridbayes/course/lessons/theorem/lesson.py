@@ -7,11 +7,11 @@ from markupsafe import Markup
 
 from gridbayes.belief import table
 from gridbayes.charts import panels, tag
-from gridbayes.course import check
+from gridbayes.course import check, percent
 
 from ..counting.circles import draw
 from ..counting.lesson import MIXED, count
-from ..counting.model import GREY, SIZE, conditional, percent, probability
+from ..counting.model import GREY, SIZE, conditional, probability
 from ..counting.simulator import FEATURES
 from ..hypotheses.model import after
 from .calibration import FAIR, LOOKS, MOST, WATCHED, Calibration

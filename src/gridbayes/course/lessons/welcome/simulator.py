@@ -8,10 +8,20 @@ from markupsafe import Markup
 
 from gridbayes.belief import Belief, Decision, decide
 from gridbayes.charts import Area, Axis, Line, Rule, chart, join, tag
-from gridbayes.course import Simulator, action, button, buttons, integer, number, readouts, slider
+from gridbayes.course import (
+    Simulator,
+    action,
+    button,
+    buttons,
+    integer,
+    number,
+    percent,
+    readouts,
+    slider,
+)
 
-from ..counting.model import percent
 from ..hypotheses.model import sliced
+from ..more_data.simulator import doubt
 
 MOST, SLICES = 200, 4000
 
@@ -43,8 +53,7 @@ class Cafe(Simulator):
 
     @property
     def better(self) -> str:
-        """Reviews never make this certain, though a float may say so."""
-        return percent(min(max(self.decision.actions["new"].p_best, 1e-9), 1 - 1e-9))
+        return doubt(self.decision.actions["new"].p_best)
 
     def picture(self) -> Markup:
         shares, p = self.belief.values[::8], self.belief.p[::8]
