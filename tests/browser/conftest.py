@@ -77,7 +77,13 @@ def local_url(server):
         yield url
 
 
-class QuietHandler(SimpleHTTPRequestHandler):
+class PlainHost(SimpleHTTPRequestHandler):
+    """Like many hosts, it has never heard of .mjs or .wasm."""
+
+    def guess_type(self, path):
+        unknown = path.endswith((".mjs", ".wasm"))
+        return "application/octet-stream" if unknown else super().guess_type(path)
+
     def log_message(self, *_):
         pass
 
@@ -86,7 +92,7 @@ class QuietHandler(SimpleHTTPRequestHandler):
 def publish(tmp_path_factory):
     """`publish(lessons)` builds a site and hosts it under a sub-path. Gives its folder and URL."""
     root = tmp_path_factory.mktemp("host")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=root)) as host:
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(PlainHost, directory=root)) as host:
         Thread(target=host.serve_forever, daemon=True).start()
 
         def published(lessons=None):

@@ -77,10 +77,11 @@ def test_clicks_made_while_python_starts_are_kept(visit, static_url):
     expect(page.locator(".runtime")).to_be_empty()
 
 
-def test_a_failed_download_of_python_can_be_retried(visit, static_url):
+@pytest.mark.parametrize("file", ["numpy.zip", "pyodide.asm.wasm"])
+def test_a_failed_download_of_python_can_be_retried(visit, static_url, file):
     page = visit(
         f"{static_url}globe.html?globe.tosses=W",
-        before=lambda context: context.route("**/numpy.zip", lambda route: route.abort(), times=1),
+        before=lambda context: context.route(f"**/{file}", lambda route: route.abort(), times=1),
     )
     expect(page.get_by_role("alert")).to_contain_text("Python could not start")
     press(page, "Try again")
@@ -116,7 +117,8 @@ def test_a_guess_can_be_typed_in_any_usual_way(visit, local_url):
     low = "You said 60%. It is 66.5%, so you were 6.5 percentage points too low."
     ways = "0.6", "60%", "3/5", " .6 ", "0,6", "60 %", "60", "3 in 5", "6 out of 10", "６０％"
     refused = dict.fromkeys(["", "lots", "1/0", "150%", "-0.2", "0x1"], "Type a share")
-    for typed, verdict in (refused | dict.fromkeys(ways, low) | {"0.7": "too high"}).items():
+    others = {"0.7": "3.5 percentage points too high", "2/3": "As good as exact"}
+    for typed, verdict in (refused | dict.fromkeys(ways, low) | others).items():
         form.get_by_role("textbox").fill(typed)
         form.get_by_role("textbox").press("Enter")
         assert verdict in form.locator(".verdict").text_content(), typed

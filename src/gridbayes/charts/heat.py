@@ -15,6 +15,7 @@ from gridbayes.charts.marks import Mark, repeat
 from gridbayes.charts.markup import join, tag
 
 LEVELS = 10
+FLAT = 2  # the shade of a surface that favours nothing
 DEEPEST = log(1000)  # what is less probable than the peak by more than this shares the palest band
 
 
@@ -62,7 +63,8 @@ def heat_map(
     below_peak = np.max(log_weights) - np.asarray(log_weights, dtype=float)
     depth = min(float(below_peak.max()), DEEPEST)
     steps = (np.minimum(below_peak, depth) / max(depth, 1e-9) * LEVELS).astype(int)
-    cells = Cells(np.asarray(xs), np.asarray(ys), np.maximum(LEVELS - 1 - steps, 0), tone=tone)
+    levels = np.maximum(LEVELS - 1 - steps, 0) if depth else steps + FLAT
+    cells = Cells(np.asarray(xs), np.asarray(ys), levels, tone=tone)
     if y.high is None:
         y = replace(y, high=float(edges(cells.y)[-1]))
     legend = join(_legend(depth, tone), note)
@@ -83,5 +85,6 @@ def shade(level: int) -> str:
 
 def _legend(depth: float, tone: str) -> Markup:
     palest = "≤ 0.1%" if depth == DEEPEST else f"{float(f'{100 * exp(-depth):.2g}'):g}%"
-    ramp = tag("span", (tag("i", style=shade(i)) for i in range(LEVELS)), class_=f"ramp {tone}")
-    return tag("div", ramp, tag("span", palest), tag("span", "peak"), class_="heat-legend")
+    levels, ends = (range(LEVELS), [palest, "peak"]) if depth else ([FLAT], ["all equal"])
+    ramp = tag("span", (tag("i", style=shade(i)) for i in levels), class_=f"ramp {tone}")
+    return tag("div", ramp, (tag("span", end) for end in ends), class_="heat-legend")

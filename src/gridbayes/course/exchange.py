@@ -22,7 +22,8 @@ def respond(simulator: type[Simulator], request: str | bytes) -> str:
             state = state.step(name, value)
         except Error as error:
             problem = str(error)
-    return json.dumps({"state": state.encode(), "html": state.view(), "problem": problem})
+    query = state.encode()  # what is drawn is what the link says, even if an action overstepped
+    return json.dumps({"state": query, "html": simulator.decode(query).view(), "problem": problem})
 
 
 def _parse(request: str | bytes) -> tuple[str, list[tuple[str, str | None]]]:

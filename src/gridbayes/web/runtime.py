@@ -6,13 +6,12 @@ import subprocess
 import sys
 import tarfile
 from collections.abc import Iterable, Mapping
+from importlib import metadata
 from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
-
-import markupsafe
 
 from gridbayes.course.book import Lesson
 from gridbayes.errors import Error
@@ -27,6 +26,11 @@ PYODIDE_FILES = (
     "python_stdlib.zip",
 )
 UNUSED_IN_NUMPY = {"tests", "include", "f2py", "_examples", "_pyinstaller", ".pyi", ".pxd", ".a"}
+NOTICE = f"""\
+Pyodide {PYODIDE}: Mozilla Public License 2.0. Its source is at https://github.com/pyodide/pyodide.
+It includes CPython, under the Python Software Foundation License.
+NumPy {NUMPY} and MarkupSafe: BSD licences, whose texts are in numpy.zip and course.zip.
+"""
 PACKAGE = Path(__file__).parents[1]
 SOURCES = "__init__.py", "errors.py", "belief/*.py", "charts/*.py", "course/*.py"
 
@@ -41,6 +45,7 @@ def runtime(lessons: Iterable[Lesson]) -> dict[str, bytes]:
         **pyodide(),
         "numpy.zip": numpy(),
         "course.zip": course(lessons),
+        "NOTICE.txt": NOTICE.encode(),
         "worker.js": Path(__file__).with_name("worker.js").read_bytes(),
     }
 
@@ -54,7 +59,8 @@ def pyodide() -> dict[str, bytes]:
     )
     with tarfile.open(packed) as archive:
         members = {name: archive.extractfile(f"package/{name}") for name in PYODIDE_FILES}
-        return {name: member.read() for name, member in members.items() if member}
+        # Many hosts do not know that .mjs is a script, and browsers then refuse to run it.
+        return {name.replace(".mjs", ".js"): file.read() for name, file in members.items() if file}
 
 
 def numpy() -> bytes:
@@ -75,7 +81,9 @@ def course(lessons: Iterable[Lesson]) -> bytes:
     """A teacher's lessons go beside the built-in ones, so the worker finds all in one place."""
     sources = (path for pattern in SOURCES for path in PACKAGE.glob(pattern))
     paths = {f"gridbayes/{path.relative_to(PACKAGE).as_posix()}": path for path in sources}
-    paths |= {f"markupsafe/{p.name}": p for p in Path(markupsafe.__file__).parent.glob("*.py")}
+    for file in metadata.files("markupsafe") or ():
+        if file.suffix == ".py" or "LICENSE" in file.name:
+            paths[str(file)] = Path(file.locate())
     for lesson in lessons:
         for path in lesson.folder.rglob("*"):
             inside = path.relative_to(lesson.folder.parent)

@@ -1,5 +1,18 @@
 // Runs the simulators' Python in the reader's browser, off the page's thread.
-import { loadPyodide } from "./pyodide.mjs";
+import { loadPyodide } from "./pyodide.js";
+import createPyodideModule from "./pyodide.asm.js";
+
+// Pyodide compiles its WebAssembly as it arrives, which fails on a host that does not know the type.
+const streaming = WebAssembly.instantiateStreaming;
+WebAssembly.instantiateStreaming = async (source, imports) => {
+  const typed = async () => new Response((await source).body, { headers: { "content-type": "application/wasm" } });
+  return streaming(typed(), imports).catch(fail);
+};
+
+function fail(error) {
+  console.error(error);
+  postMessage({ failed: true });
+}
 
 async function download(name) {
   const response = await fetch(new URL(name, import.meta.url));
@@ -8,7 +21,11 @@ async function download(name) {
 }
 
 async function boot(addresses) {
-  const [python, ...archives] = await Promise.all([loadPyodide(), download("numpy.zip"), download("course.zip")]);
+  const [python, ...archives] = await Promise.all([
+    loadPyodide({ createPyodideModule }),
+    download("numpy.zip"),
+    download("course.zip"),
+  ]);
   for (const archive of archives) python.unpackArchive(archive, "zip", { extractDir: "/course" });
   python.pyimport("sys").path.append("/course");
   const { answer, warm_up } = python.pyimport("gridbayes.course.in_browser");
@@ -19,12 +36,12 @@ async function boot(addresses) {
 
 let booted;
 onmessage = async ({ data }) => {
+  const answer = await (booted ??= boot(data.load).catch(fail)); // early requests wait here, in order
+  if (!answer || !data.id) return;
   try {
-    // Requests that arrive during the boot wait here, in order.
-    const answer = await (booted ??= boot(data.load));
-    if (data.id) postMessage({ id: data.id, ...JSON.parse(answer(data.address, data.body)) });
+    postMessage({ id: data.id, ...JSON.parse(answer(data.address, data.body)) });
   } catch (error) {
     console.error(error);
-    postMessage({ failed: true });
+    postMessage({ id: data.id, refusal: "This simulator has a fault. The browser's console has the details." });
   }
 };

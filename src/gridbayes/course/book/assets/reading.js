@@ -31,6 +31,7 @@ function markNumber(typed, answer, unit) {
     share ? `${digits(x)}%` : unit === "dollars" ? `$${digits(x)}` : `${digits(x)} ${unit}`.trim();
   const miss = Math.abs(guess - answer);
   if (digits(miss) === "0") return [`Spot on: it is ${show(answer)}.`, true];
+  if (share && miss < Math.min(0.005, answer / 20)) return [`As good as exact: it is ${show(answer)}.`, true];
   const gap = share ? `${digits(miss)} percentage point${digits(miss) === "1" ? "" : "s"}` : show(miss);
   const side = guess < answer ? "low" : "high";
   return [`You said ${show(guess)}. It is ${show(answer)}, so you were ${gap} too ${side}.`, true];

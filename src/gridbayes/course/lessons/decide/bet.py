@@ -96,7 +96,7 @@ class Bet(Simulator):
             f"decision, {self.decision:g}, it is {dollars(PRIZE - self.worth(self.decision))}."
         )
         x = Axis("d, the share of water that you name", 0, 1)
-        y = Axis("", low, high, ticks=4, format="${:g}".format)
+        y = Axis("", low, high, ticks=4, format=lambda at: dollars(at).removesuffix(".00"))
         return chart("Expected loss of each decision", description, marks, x, y, size="large")
 
     def controls(self) -> Markup:
@@ -127,14 +127,13 @@ class Bet(Simulator):
             "Paid to you, given the truth": self.if_shown(self.decision),
             "Paid to the best decision": self.if_shown(self.best),
         }
+        counts = sorted(map(int, EVIDENCE))
         rows = (
-            (terms.name, f"{best_decision(int(self.tosses), key):.3f}", terms.best)
+            (f"{terms.name}: the {terms.best}", *(f"{best_decision(n, key):.3f}" for n in counts))
             for key, terms in TERMS.items()
         )
-        headings = "Loss", "Best decision", "The posterior’s"
-        return join(
-            readouts(figures), tag("div", table("One posterior, four answers", headings, rows))
-        )
+        headings = "Loss", *(f"{n} tosses" for n in counts)
+        return join(readouts(figures), tag("div", table("The best decision", headings, rows)))
 
     def if_shown(self, decision: float) -> object:
         return dollars(self.paid(decision)) if self.truth else tag("span", "hidden", class_="muted")

@@ -76,7 +76,7 @@ class Sampler(Simulator):
         )
 
     def status(self) -> str:
-        direct = f"Working through the whole grid gives {BEST:g}."
+        direct = f"The best decision, worked out directly, is {BEST:g}."
         if not self.draws:
             return f"No draws yet. {direct}"
         latest, median = GRID[self.places[-1]], MEDIANS[self.draws - 1]

@@ -114,9 +114,7 @@ class Globe(Simulator):
             Line(GRID, self.previous.p, tone="muted", dash="dotted", label="Previous"),
             Line(GRID, self.posterior.p, tone="posterior", label="Posterior"),
         ]
-        # A flat belief sits low, which leaves room to see it rise.
-        tallest = max(belief.p.max() for belief in (self.first, self.previous, self.posterior))
-        y = Axis("", 0, max(0.016, 1.08 * tallest), ticks=4, format=percent)
+        y = Axis("", 0, headroom(self.first, self.previous, self.posterior), 4, percent)
         title = "Probability of each candidate"
         return chart(title, summary(self.posterior), marks, SHARE, y, size="large")
 
@@ -166,7 +164,7 @@ class Globe(Simulator):
         latest = self.tosses[-1:]
         likelihood = np.exp(log_sequence(GRID, *count(latest)))
         product = self.previous.p * likelihood
-        shared = Axis("", 0, 1.05 * max(self.previous.p.max(), self.posterior.p.max()), 2, percent)
+        shared = Axis("", 0, headroom(self.previous, self.posterior), 2, percent)
         seen = {"W": "Water: p", "L": "Land: 1 − p", "": "No toss: 1 everywhere"}[latest]
         total = f"{product.sum():.3g}"
         steps = panels(
@@ -182,7 +180,7 @@ class Globe(Simulator):
         water, land = count(self.tosses)
         ordered, orders = log_sequence(GRID, water, land), log_orderings(water, land)
         shape, peak = np.exp(ordered - ordered.max()), float(ordered.max())
-        powers = power("p", f"{water:,}"), power("(1 − p)", f"{land:,}")
+        powers = power("p", f"{water:,}"), "×", power("(1 − p)", f"{land:,}")
         y = Axis("", 0, 1.05, ticks=0)
         one_order = formula(powers, tone="likelihood")
         any_order = formula(scientific(orders), "×", powers, tone="likelihood")
@@ -195,13 +193,18 @@ class Globe(Simulator):
             "p",
             formula(f"P(p ∣ W = {water:,}, L = {land:,})", tone="posterior"),
             " is proportional to ",
-            formula(powers, tone="likelihood"),
-            formula("×"),
             formula("P(p)", tone="prior"),
+            formula("×"),
+            formula(powers, tone="likelihood"),
             f". The two curves differ only by the constant {scientific(orders)}, "
             "which the division removes.",
         )
         return tag("div", tag("p", tag("b", "All the tosses at once")), both, theorem)
+
+
+def headroom(*beliefs: Belief) -> float:
+    """The top of an axis for these beliefs. A flat one sits low, with room to see it rise."""
+    return max(0.016, *(1.08 * float(belief.p.max()) for belief in beliefs))
 
 
 def tiles(tosses: str) -> Markup:

@@ -14,7 +14,7 @@ from ..globe.simulator import SPEEDS
 from .model import HEIGHTS, MU, SIGMA, log_gaussian, log_likelihood, posteriors
 
 ALL = len(HEIGHTS)
-MEAN, SD = Axis("mean μ", ticks=[150, 155, 160]), Axis("sd σ", ticks=[7, 8, 9])
+MEAN, SD = Axis("mean (μ)", ticks=[150, 155, 160]), Axis("spread (σ)", ticks=[7, 8, 9])
 BINS = np.arange(130, 185, 2.5)
 MIDDLES = (BINS[:-1] + BINS[1:]) / 2
 CM = np.linspace(125, 185, 121)
@@ -84,7 +84,7 @@ class Heights(Simulator):
         return f"{latest} {peak} {means}"
 
     def more(self) -> Markup:
-        mean, sd = self.marginal("mu", "mean μ", MEAN), self.marginal("sigma", "sd σ", SD)
+        mean, sd = self.marginal("mu", "mean, μ", MEAN), self.marginal("sigma", "sd, σ", SD)
         return panels(mean, sd, self.fitted_bell())
 
     def marginal(self, name: str, words: str, axis: Axis) -> Markup:
