@@ -1,7 +1,7 @@
 """Search for the generating vectors in gridbayes/engine/lattice.py. Takes a few minutes.
 
 The lattice of 2**m points uses the lowest m bits of each component, so a beam search adds one bit
-at a time. It keeps the vectors that integrate both rough and smooth periodic functions best.
+at a time. It keeps the vectors that best integrate periodic functions of three kinds.
 """
 
 import itertools
@@ -9,35 +9,44 @@ import itertools
 import numpy as np
 
 BITS = 20
+# Smoothness, the frequency at which Fourier coefficients start to fall, and the weight of each
+# further dimension: rough in a few dimensions, rough in all, and smooth in all.
+KINDS = [(1, 0.5, 0.1), (1, 2, 1), (3, 4, 1)]
 
 
-def kernel(n, smoothness):
-    """At the points i/n, the function whose Fourier coefficients fall as k**(-2 * smoothness)."""
+def kernel(n, smoothness, corner, weight):
     fine = max(n, 2**16) * 4
-    coefficients = (1 + (np.arange(fine // 2 + 1) / (1 + smoothness)) ** 2) ** -float(smoothness)
+    coefficients = weight * (1 + (np.arange(fine // 2 + 1) / corner) ** 2) ** -float(smoothness)
+    coefficients[0] = 1
     return np.fft.irfft(coefficients, fine)[:: fine // n] * fine
 
 
 def log_error(vector, kernels):
-    """The worst-case squared errors of a lattice, as logarithms, added over the kernels."""
+    """The logs of a lattice's worst-case errors, each scaled to its rate of convergence."""
     n = len(kernels[0])
-    index = np.arange(n)[None, :] * np.array(vector)[:, None] & (n - 1)
-    errors = [k[index].prod(axis=0).mean() - 1 for k in kernels]
-    return sum(np.log(max(error, 1e-11)) / weight for error, weight in zip(errors, (1, 3), strict=True))
+    index = np.outer(vector, np.arange(n)) & (n - 1)
+    errors = [max(k[index].prod(axis=0).mean() - 1, 1e-13) for k in kernels]
+    return sum(np.log(error) / kind[0] for error, kind in zip(errors, KINDS, strict=True))
+
+
+def children(vector, n):
+    """The ways to add a bit to each component. Order and sign make no difference to a lattice."""
+    for bits in itertools.product((0, n // 2), repeat=len(vector) - 1):
+        grown = [z + bit for z, bit in zip(vector[1:], bits, strict=True)]
+        yield (1, *sorted(min(z, n - z) for z in grown))
 
 
 def search(dimensions):
     beam = [(0.0, (1,) * dimensions)]
     for bits in range(2, BITS + 1):
         n = 2**bits
-        kernels = [kernel(n, 1), kernel(n, 3)]
-        children = {
-            (1, *sorted(min(z + b * n // 2, n - z - b * n // 2) for z, b in zip(v[1:], new, strict=True))): past
-            for past, v in reversed(beam)
-            for new in itertools.product((0, 1), repeat=dimensions - 1)
-        }
-        scored = sorted((past + (bits > 4) * log_error(v, kernels), v) for v, past in children.items())
-        beam = scored[: int(np.clip(2 ** (27 - dimensions) // n, 2, 400))]
+        kernels = [kernel(n, *kind) for kind in KINDS]
+        pasts = {child: past for past, v in reversed(beam) for child in children(v, n)}
+        counts = bits > dimensions + 3  # smaller lattices than this are seldom laid
+        scored = sorted(
+            (past + (0.2 + counts) * log_error(v, kernels), v) for v, past in pasts.items()
+        )
+        beam = scored[: int(np.clip(2 ** (28 - dimensions) // n, 4, 300))]
     return beam[0][1]
 
 

@@ -23,3 +23,7 @@ class FitError(Error):
 
 class ImproperError(FitError):
     """The posterior has infinite mass, so it is no probability distribution."""
+
+
+class AccuracyWarning(UserWarning):
+    """Says why a figure that was asked for is None."""

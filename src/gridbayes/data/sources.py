@@ -77,7 +77,7 @@ def _read_file(upload: Upload, sheet: str | None, notation: Notation) -> Table:
         raise DataError(f"{name} is not an xlsx workbook, so it has no sheets. Leave out --sheet.")
     if content.startswith(b"PAR1\x15") or content[:4] == content[-4:] == b"PAR1":
         return formats.read_parquet(content, name, notation)
-    content = _utf8(content, name)
+    content = utf8(content, name)
     if re.match(rb'\s*(\{\s*["}]|\[\s*[{\[\]])', content) or name.lower().endswith(
         (".json", ".jsonl", ".ndjson")
     ):
@@ -85,7 +85,7 @@ def _read_file(upload: Upload, sheet: str | None, notation: Notation) -> Table:
     return delimited.read(content, name, notation.stated)
 
 
-def _utf8(content: bytes, source: str) -> bytes:
+def utf8(content: bytes, source: str) -> bytes:
     """Text in any common encoding as UTF-8, with no byte-order mark and plain line feeds."""
     if b"\0" in content[:8] or not _is_utf8(content):
         try:

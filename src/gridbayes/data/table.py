@@ -115,6 +115,11 @@ class Table:
         part._rows = rows % max(len(self), 1) if self._rows is None else self._rows[rows]
         return part
 
+    def select(self, names: Iterable[str]) -> Table:
+        """Only the named columns."""
+        found = list(dict.fromkeys(map(self._require, names)))
+        return Table(found, map(self._column, found), self.source, self.row_numbers, self._origins)
+
     def concat(self, other: Table, names: Iterable[str]) -> Table:
         """The named columns, with the rows of `other` after these."""
         found = list(dict.fromkeys(self._require(name) for name in names))

@@ -1,21 +1,23 @@
 """Moving and adding patches until they fit the shape that a grid has revealed."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.engine.density import log_sum
 from gridbayes.engine.grid import Grid
-from gridbayes.engine.patch import Patch
+from gridbayes.engine.patch import FLARE, Patch, triangular
 
 SAMPLE = 6000
 ROUNDS = 12
 LEFT = 1e-4
+NU = 8
 
 
 def importance(grid: Grid, powers: dict[str, int]) -> Array:
     """Each point's part in the figures: its weight, and more if it lies far out."""
-    log_weight = log_sum(grid.log_weight.reshape(grid.points, -1), axis=1)
-    weight = np.exp(log_weight - log_weight.max())
+    weight = grid.cells.p.reshape(grid.points, -1).sum(axis=1)
     weight /= weight.sum()
     parts = []
     for name, power in powers.items():
@@ -36,7 +38,9 @@ def thinned(grid: Grid, weight: Array) -> tuple[Array, Array]:
     weight = np.minimum(weight, np.partition(weight, -enough)[-enough] or weight[weight > 0].min())
     weight /= weight.sum()
     # Keep points with a chance in proportion to their weight, and all the heavy ones.
-    kept = np.flatnonzero(np.diff(np.floor(np.cumsum(np.minimum(weight * SAMPLE, 1)) + 0.5), prepend=0))
+    kept = np.flatnonzero(
+        np.diff(np.floor(np.cumsum(np.minimum(weight * SAMPLE, 1)) + 0.5), prepend=0)
+    )
     weight = np.maximum(weight[kept], 1 / SAMPLE)
     return grid.u.reshape(len(grid.u), -1)[:, kept], weight / weight.sum()
 
@@ -47,10 +51,11 @@ def refit(grid: Grid, importance: Array, patches: list[Patch], extra: int) -> li
     patches = [*patches, *_seeds(*everywhere, patches, extra)]
     u, weight = thinned(grid, importance)
     masses = np.full(len(patches), 1 / len(patches))
-    for _ in range(ROUNDS if len(patches) > 1 else 3):
+    for _ in range(ROUNDS):
         steps = [patch.whiten(u) for patch in patches]
         distance = np.array([np.einsum("ij,ij->j", z, z) for z in steps])
-        logs = (np.log(masses) - [patch.log_volume for patch in patches])[:, None] - distance / 2
+        logs = (np.log(masses) - [patch.log_volume for patch in patches])[:, None]
+        logs = logs - (NU + len(u)) / 2 * np.log1p(distance / NU)
         claims = np.exp(logs - log_sum(logs, axis=0)) * weight
         alive = np.flatnonzero(claims.sum(axis=1) > 1 / SAMPLE)
         patches = [_fitted(patches[k], steps[k], claims[k]) for k in alive]
@@ -61,31 +66,58 @@ def refit(grid: Grid, importance: Array, patches: list[Patch], extra: int) -> li
 def _flared(patches: list[Patch], u: Array, weight: Array) -> list[Patch]:
     """Flare each patch until nearly all the weight that is nearest to it lies well inside it."""
     u, weight = u[:, weight > LEFT / len(weight)], weight[weight > LEFT / len(weight)]
-    distance = np.array([np.square(patch.whiten(u)).sum(axis=0) for patch in patches])
-    nearest, flared = distance.argmin(axis=0), []
-    for k, patch in enumerate(patches):
-        mine = np.flatnonzero(nearest == k)
-        inward = mine[np.argsort(-distance[k, mine])]
-        inside = inward[np.cumsum(weight[inward]) > LEFT]
-        flared.append(patch.reaching(distance[k, inside[0]] if len(inside) else 0.0))
-    return flared
+    nearest = np.argmin([np.square(patch.whiten(u)).sum(axis=0) for patch in patches], axis=0)
+    return [
+        p.reaching(u[:, nearest == k], weight[nearest == k], LEFT) for k, p in enumerate(patches)
+    ]
 
 
 def _fitted(patch: Patch, z: Array, weight: Array) -> Patch:
-    mass = weight.sum()
-    weight = weight / mass
+    """One step towards the Student t that fits best: far points must not blur the core."""
+    mass, d = weight.sum(), len(z)
+    weight = weight / (NU + np.einsum("ij,ij->j", z, z))
+    weight /= weight.sum()
     mean = z @ weight
     z = z - mean[:, None]
-    covariance = (z * weight) @ z.T
-    trust = 1 / (1 + len(z) * np.square(weight).sum() / 2)  # few points keep some of the old shape
-    sizes, directions = np.linalg.eigh(trust * covariance + (1 - trust) * np.eye(len(z)))
-    basis = patch.basis @ (directions * np.sqrt(np.maximum(sizes, 1e-4)))
-    return Patch(patch.centre + patch.basis @ mean, basis, float(mass**0.7))
+    trust = 1 / (1 + d * np.square(weight).sum() / 2)  # few points keep some of the old shape
+    covariance = trust * (1 + 2 / (NU + d)) * (z * weight) @ z.T + (1 - trust) * np.eye(d)
+    basis = patch.basis @ np.linalg.cholesky(covariance + 1e-9 * np.diag(np.diag(covariance)))
+    return replace(patch, centre=patch.centre + patch.basis @ mean, basis=basis, share=mass**0.7)
 
 
 def _seeds(u: Array, weight: Array, patches: list[Patch], count: int) -> list[Patch]:
     """Small patches at points that carry too much weight, each shaped like its nearest."""
     excess = np.cumsum(np.square(weight))
-    picks = np.unique(np.searchsorted(excess, (np.arange(count) + 0.5) / max(count, 1) * excess[-1]))
+    picks = np.unique(
+        np.searchsorted(excess, (np.arange(count) + 0.5) / max(count, 1) * excess[-1])
+    )
     nearest = np.argmax([patch.log_density(u[:, picks]) for patch in patches], axis=0)
-    return [Patch(u[:, i], 0.6 * patches[k].basis) for i, k in zip(picks, nearest, strict=True)]
+    return [
+        replace(patches[k], centre=u[:, i], basis=0.6 * patches[k].basis)
+        for i, k in zip(picks, nearest, strict=True)
+    ]
+
+
+def reinforcements(grid: Grid, weight: Array) -> list[Patch]:
+    """Patches for far places where a single point carries many times the usual weight."""
+    d = len(grid.u)
+    u, usual = grid.u.reshape(d, -1), 2.0**d / len(weight)
+    heavy = np.flatnonzero(weight > 6 * usual)
+    added: list[Patch] = []
+    for i in heavy[np.argsort(-weight[heavy])][:200]:
+        point = u[:, [i]]
+        if len(added) < 6 and all(np.square(p.whiten(point)).sum() > 9 for p in added):
+            near = max(grid.patches, key=lambda patch: patch.log_density(point)[0])
+            z = near.whiten(point)
+            stretch = 1.2 * np.eye(d) + z @ z.T / (np.linalg.norm(z) + 1) / 5  # towards the point
+            share = 0.03 * max(p.share for p in grid.patches)
+            added.append(
+                replace(
+                    near,
+                    centre=u[:, i],
+                    basis=triangular(near.basis @ stretch),
+                    share=share,
+                    flares=(FLARE,) * len(near.flares),
+                )
+            )
+    return added

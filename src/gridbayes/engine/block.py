@@ -11,7 +11,16 @@ from gridbayes.engine.problem import Observation, Parameter, Problem
 from gridbayes.engine.sums import least, total
 from gridbayes.model.analysis import Range, bounds, curvature
 from gridbayes.model.distribution import larger, smaller
-from gridbayes.model.formula import Formula, Value, Variable, add, defined, names, substitute, summands
+from gridbayes.model.formula import (
+    Formula,
+    Value,
+    Variable,
+    add,
+    defined,
+    names,
+    substitute,
+    summands,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +75,9 @@ class Block:
             name = max(slack.names, key=order.index)
             if solved := _solve(slack, name):
                 (slope, root), (low, high) = solved, limits[name]
-                limits[name] = (larger(low, root), high) if slope > 0 else (low, smaller(high, root))
+                limits[name] = (
+                    (larger(low, root), high) if slope > 0 else (low, smaller(high, root))
+                )
         return limits
 
     @cached_property
@@ -75,7 +86,10 @@ class Block:
         ranges = {p.name: p.range for p in self.parameters}
         for p in self.discrete + self.continuous:
             (low, high), (floor, ceiling) = p.prior.support(), self.limits[p.name]
-            ranges[p.name] = bounds(larger(low, floor), ranges)[0], bounds(smaller(high, ceiling), ranges)[1]
+            ranges[p.name] = (
+                bounds(larger(low, floor), ranges)[0],
+                bounds(smaller(high, ceiling), ranges)[1],
+            )
         return ranges
 
     @cached_property
@@ -126,4 +140,8 @@ def _log_prior(parameter: Parameter) -> Value:
     candidates: Array = parameter.grid
     weights = defined(prior.family.log_density(candidates))
     peak = -least(-weights)
-    return prior.family.log_density(x) - peak - np.log(total(np.exp(weights - peak), np.ones(len(candidates))))
+    return (
+        prior.family.log_density(x)
+        - peak
+        - np.log(total(np.exp(weights - peak), np.ones(len(candidates))))
+    )

@@ -30,7 +30,9 @@ def widened(block: Block, axes: dict[str, Array], cells: Cells | None) -> dict[s
     spans, grown = {}, False
     for name, candidates in axes.items():
         low, high = (candidates[0], candidates[-1]) if len(candidates) else (0, -1)
-        if np.isinf(block.ranges[name][1]) and (_at_edge(cells, name, low, high) if cells else high < low + 1e4):
+        if np.isinf(block.ranges[name][1]) and (
+            _at_edge(cells, name, low, high) if cells else high < low + 1e4
+        ):
             high, grown = low + 4 * (high - low), True
         spans[name] = low, high
     return _candidates(block, spans) if grown else None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.errors import FitError
 from gridbayes.model.formula import Value
 from gridbayes.model.program import evaluate
 
@@ -46,14 +47,31 @@ class Cells:
 
     def flat(self, *formulas: Value) -> list[Array]:
         """The probabilities, then each formula, as [copy, cell]; axes that none uses are summed."""
-        arrays = [np.array(evaluate(f, self.values), copy=None, ndmin=self.p.ndim) for f in formulas]
-        shape = np.broadcast_shapes(*(array.shape for array in arrays))
+        arrays = [
+            np.array(evaluate(f, self.values), copy=None, ndmin=self.p.ndim) for f in formulas
+        ]
+        shape = np.broadcast_shapes((1,) * self.p.ndim, *(array.shape for array in arrays))
         unused = tuple(axis for axis in range(1, self.p.ndim) if shape[axis] < self.p.shape[axis])
         p = self.p.sum(unused, keepdims=True) if unused else self.p
-        # Where there is no weight a formula may well be undefined, and 0 × NaN must not spread.
-        arrays = [np.broadcast_to(a, p.shape) for a in arrays]
-        arrays = [a if np.isfinite(a).all() else np.where(p > 0, a, a.flat[p.argmax()]) for a in arrays]
+        arrays = [_finite(np.broadcast_to(array, p.shape), p) for array in arrays]
         return [array.reshape(len(p), -1) for array in (p, *arrays)]
+
+
+class Undefined(FitError):
+    """A formula has no finite value where the posterior has weight."""
+
+
+def _finite(x: Array, p: Array) -> Array:
+    """Where there is no weight a formula may well be undefined, and 0 × NaN must not spread."""
+    finite = np.isfinite(x)
+    if finite.all():
+        return x
+    if (lost := p[~finite].sum() / len(p)) > 1e-7:
+        raise Undefined(
+            f"The formula is undefined or infinite with probability {lost:.2g}, as when a log meets a negative "
+            "number or a divisor is 0. Guard it with `where`, or bound the priors."
+        )
+    return np.where(finite, x, x.flat[(p * finite).argmax()])
 
 
 def moments(p: Array, x: Array) -> tuple[Figure, Figure]:
@@ -64,4 +82,6 @@ def moments(p: Array, x: Array) -> tuple[Figure, Figure]:
     deviation -= shift.mean()
     variance = pooled(np.einsum("ij,ij->i", p * deviation, deviation))
     mean, sd = pooled(shift), float(np.sqrt(variance.value))
-    return Figure(centre + mean.value, mean.error), Figure(sd, variance.error / (2 * sd) if sd else 0.0)
+    return Figure(centre + mean.value, mean.error), Figure(
+        sd, variance.error / (2 * sd) if sd else 0.0
+    )

@@ -54,7 +54,11 @@ class Density:
         terms += summands(substitute(joint, self.formulas))
         self._program = Program(defined(_smallest_first(terms)))
         row_sums = [p for p in parts(joint) if isinstance(p.op, RowSum)]
-        sizes = (prod(len(axes[n]) for n in p.names & set(axes)) * p.op.rows for p in row_sums if p.names - set(axes))  # type: ignore[attr-defined]
+        sizes = (
+            prod(len(axes[n]) for n in p.names & set(axes)) * p.op.rows
+            for p in row_sums
+            if p.names - set(axes)
+        )  # type: ignore[attr-defined]
         self.cost = 20 * prod(self.shape) + sum(sizes)  # of one point, in row evaluations
 
     def _add_coordinate(self, i: int) -> list[Value]:
@@ -131,7 +135,9 @@ class Density:
         result = np.broadcast_to(self._program(self.inputs(u)), (len(u), *self.shape))
         if not self.dimensions:
             return result
-        return np.where(result < np.inf, result + log_jacobian.reshape(-1, *[1] * len(self.axes)), -np.inf)
+        return np.where(
+            result < np.inf, result + log_jacobian.reshape(-1, *[1] * len(self.axes)), -np.inf
+        )
 
     def __call__(self, u: Array) -> Array:
         """The same with the candidates summed out."""

@@ -21,8 +21,6 @@ FEWEST = 16  # points of a patch, in each copy
 class ExactGrid:
     """Every combination of the candidates of a block with no continuous parameter."""
 
-    can_refine = False
-
     def __init__(self, density: Density) -> None:
         self.density = density
         self.log_joint = density.joint(np.empty((1, 0)))
@@ -41,21 +39,34 @@ class ExactGrid:
 
 
 class Grid:
-    def __init__(self, density: Density, patches: list[Patch], sizes: list[int], coarser: "Grid | None" = None) -> None:
+    def __init__(
+        self,
+        density: Density,
+        patches: list[Patch],
+        sizes: list[int],
+        coarser: "Grid | None" = None,
+    ) -> None:
         self.density, self.patches, self.sizes = density, patches, sizes
+        self._finer: Grid | None = None
         d = density.dimensions
         normals = (ndtri(lattice(n, d, seed, added=bool(coarser))) for seed, n in enumerate(sizes))
-        placed = [p.place(z.reshape(d, -1)).reshape(z.shape) for p, z in zip(patches, normals, strict=True)]
+        placed = [
+            p.place(z.reshape(d, -1)).reshape(z.shape)
+            for p, z in zip(patches, normals, strict=True)
+        ]
         u = np.concatenate(placed, axis=2)
         flat = u.reshape(d, -1)
         owner = np.tile(np.repeat(np.arange(len(placed)), [p.shape[2] for p in placed]), COPIES)
         volume = log_cell_volume(patches, sizes, flat, owner).reshape(-1, *[1] * len(density.axes))
-        log_weight = (density.joint(flat.T) + volume).reshape(COPIES, -1, *density.shape)
+        log_joint = density.joint(flat.T).reshape(COPIES, -1, *density.shape)
+        volume = volume.reshape(COPIES, -1, *volume.shape[1:])
         if coarser:
             u = np.concatenate([coarser.u, u], axis=2)
-            log_weight = np.concatenate([coarser.log_weight - np.log(2), log_weight], axis=1)
+            log_joint = np.concatenate([coarser.log_joint, log_joint], axis=1)
+            volume = np.concatenate([coarser.log_volume - np.log(2), volume], axis=1)
         self.u: Array = u  # [dimension, copy, point]
-        self.log_weight: Array = log_weight  # [copy, point, candidates...]
+        self.log_joint: Array = log_joint  # [copy, point, candidates...]
+        self.log_volume: Array = volume
 
     @classmethod
     def lay(cls, density: Density, patches: list[Patch], n: int) -> "Grid":
@@ -67,20 +78,31 @@ class Grid:
         return COPIES * sum(self.sizes)
 
     @property
+    def work(self) -> float:
+        """What the grid cost, in row evaluations."""
+        return self.points * (self.density.cost + 15 * len(self.patches) + 60 * len(self.u))
+
+    @property
     def can_refine(self) -> bool:
         """Whether the budget allows twice the points. Costly rows are allowed a fair grid."""
-        points, density = 2 * self.points, self.density
-        work = points * (density.cost + 20 * len(self.patches))
-        affordable = work <= MAX_WORK or (points <= 4 * COPIES * first_size(density) and work <= 20 * MAX_WORK)
+        points, work, density = 2 * self.points, 2 * self.work, self.density
+        affordable = work <= MAX_WORK or (
+            points <= 4 * COPIES * first_size(density) and work <= 20 * MAX_WORK
+        )
         return affordable and points <= MAX_POINTS and points * prod(density.shape) <= MAX_CELLS
 
-    @cached_property
+    @property
     def finer(self) -> "Grid":
-        return Grid(self.density, self.patches, [2 * n for n in self.sizes], self)
+        """Twice the points. Small grids are kept for the next question, and large ones let go."""
+        finer = self._finer or Grid(self.density, self.patches, [2 * n for n in self.sizes], self)
+        self._finer = finer if finer.log_joint.size <= 2**18 else None
+        return finer
 
     @cached_property
     def _normalised(self) -> tuple[Array, Array]:
-        weights = np.exp(self.log_weight - (peak := self.log_weight.max()))
+        weights = self.log_joint + self.log_volume
+        weights -= (peak := weights.max())
+        np.exp(weights, out=weights)
         totals = weights.sum(axis=tuple(range(1, weights.ndim)), keepdims=True)
         weights /= totals
         return weights, np.log(totals.ravel()) + peak

@@ -15,7 +15,7 @@ from gridbayes.belief import Array
 from gridbayes.engine.cells import Figure, disagreement
 from gridbayes.model.analysis import Range
 
-NEARBY = np.linspace(-0.5, 0.5, 5)  # errors are pooled over this many sds, to steady them
+NEARBY = np.linspace(-0.25, 0.25, 5)  # errors are pooled over this many sds, to steady them
 GAP = 1e-4  # a quantile is the middle of those this far to either side, so that a gap has one
 
 
@@ -24,7 +24,9 @@ class Scale:
 
     def __init__(self, p: Array, x: Array, bounds: Range) -> None:
         running = np.cumsum(p)
-        typical = np.sort(x.ravel()[np.searchsorted(running, (np.arange(200) + 0.5) / 200 * running[-1])])
+        typical = np.sort(
+            x.ravel()[np.searchsorted(running, (np.arange(200) + 0.5) / 200 * running[-1])]
+        )
         self.low, self.high = bounds
         reach = 30 * (typical[-1] - typical[0])  # a bound further off than this does no harm
         self._below, self._above = typical[0] - self.low <= reach, self.high - typical[-1] <= reach
@@ -64,7 +66,9 @@ class Marginal:
             float(a): ((p * (x < a)).sum(axis=1), (p * (x <= a)).sum(axis=1))
             for a in ([] if atoms is None else atoms)
         }
-        self.scale = Scale(p * ~np.isin(x, list(self.atoms)) + 1e-300 if self.atoms else p, x, bounds)
+        self.scale = Scale(
+            p * ~np.isin(x, list(self.atoms)) + 1e-300 if self.atoms else p, x, bounds
+        )
         t = self.scale.forward(x)
         inner = t[(p > 1e-13) & np.isfinite(t)]
         first, last = (inner.min(), inner.max()) if len(inner) else (0.0, 0.0)
@@ -126,7 +130,9 @@ class Marginal:
             error += self.step**2 / 4  # curves are straight within a bin
             here = t[rung, :, :, i, len(NEARBY) // 2].mean()
             low, high = self.scale.back(np.array([here - error, here + error]))
-            figures.append(self._atom_at(level) or Figure(float(x[rung, :, i].mean()), float(high - low) / 2))
+            figures.append(
+                self._atom_at(level) or Figure(float(x[rung, :, i].mean()), float(high - low) / 2)
+            )
         return figures
 
     def _atom_at(self, level: float) -> Figure | None:
@@ -138,12 +144,21 @@ class Marginal:
     def below(self, x: float) -> Figure:
         """The probability of a value under x."""
         here = self.scale.forward(np.array([x]))
-        position = np.clip((here + NEARBY - self.start) / self.step - 0.5, 0, self.masses.shape[2] - 1.001)
+        position = np.clip(
+            (here + NEARBY - self.start) / self.step - 0.5, 0, self.masses.shape[2] - 1.001
+        )
         index = position.astype(int)
         curves = self.cumulative[..., index] + self.masses[..., index + 1] * (position - index)
         rung, error = steadiest(curves, raw_bias=float(self.masses[-1][:, index + 1].max()) / 2)
         value = curves[rung, :, len(NEARBY) // 2].mean()
         return Figure(float(np.clip(value, 0, 1)), error)
+
+    def curve(self, x: Array) -> Array:
+        """The cumulative probability at each x, smooth enough to draw."""
+        upper_edges = self.start + self.step * (np.arange(self.masses.shape[2]) + 0.5)
+        rung = steadiest(self.cumulative[..., :: 1 + len(upper_edges) // 512], np.inf)[0]
+        rising = np.maximum.accumulate(self.cumulative[rung].mean(axis=0))
+        return np.asarray(np.interp(self.scale.forward(x), upper_edges, rising))
 
     def in_gap(self, level: float) -> bool:
         """Whether the quantile lies between modes, where the density is next to nothing."""
@@ -156,13 +171,17 @@ def steadiest(readings: Array, raw_bias: float) -> tuple[int, float]:
 
     The last rung is unsmoothed, and `raw_bias` is the most that binning can have moved it.
     """
-    means, noise = readings.mean(axis=1), disagreement(readings, axis=1).max(axis=1)
-    apart = abs(means[:, None] - means[None]).max(axis=2)
+    means, noise = readings.mean(axis=1), _root_mean_square(disagreement(readings, axis=1))
+    apart = 1.4 * _root_mean_square(means[:, None] - means[None])
     bias = np.triu(apart - 1.5 * noise, 1).max(axis=1)  # what a sharper rung plainly shows
     bias[:-1] = np.maximum(bias[:-1], np.diagonal(apart, 1) - noise[1:] / 2)
     bias[-1] = min(raw_bias, 2 * apart[-1, -2] + raw_bias / 8)
     errors = np.nan_to_num(noise + bias, nan=np.inf)
     return int(errors.argmin()), float(errors.min())
+
+
+def _root_mean_square(x: Array) -> Array:
+    return np.asarray(np.sqrt(np.square(x).sum(axis=-1) / x.shape[-1]))
 
 
 @cache

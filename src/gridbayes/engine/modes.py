@@ -6,7 +6,7 @@ from scipy.special import logit
 from gridbayes.belief import Array
 from gridbayes.engine.density import Density
 from gridbayes.engine.newton import Peaks, climb
-from gridbayes.engine.patch import Patch
+from gridbayes.engine.patch import Patch, triangular
 from gridbayes.model.program import evaluate
 
 GUESSES = 1024
@@ -26,7 +26,7 @@ def find_peaks(density: Density) -> Peaks | None:
     possible = np.flatnonzero(np.isfinite(heights))
     if not len(possible):
         return None
-    count = 1 if concave else int(STARTS * thrift ** 0.4)
+    count = 1 if concave else int(STARTS * thrift**0.4)
     best = possible[np.argsort(-heights[possible], kind="stable")[: (count + 1) // 2]]
     chosen = np.union1d(best, possible[: count // 2])  # the others are as varied as the guesses
     basis = scales[chosen, :, None] * np.eye(density.dimensions)
@@ -40,7 +40,7 @@ def distinct(peaks: Peaks) -> list[Patch]:
     patches: list[Patch] = []
     masses = []
     for u, height, basis, settled in zip(*peaks, strict=True):
-        patch = Patch(u, basis)
+        patch = Patch(u, triangular(basis))
         if not np.isfinite(patch.log_volume):
             continue
         distances = [np.square(other.whiten(u[:, None])).sum() for other in patches]
@@ -66,13 +66,19 @@ def _guesses(density: Density, n: int) -> tuple[Array, Array]:
         sides, (low, high) = density.sides[i], block.ranges[parameter.name]
         normal, kind = rng.standard_normal(n), rng.integers(4, size=n)
         anywhere = normal * (10 ** rng.uniform(-3, 4, n) if sides == 0 else 4)
-        data = rng.choice(seen, n) if sides != 1 else rng.choice([*abs(seen), *[seen.std()] * len(seen)], n)
+        data = (
+            rng.choice(seen, n)
+            if sides != 1
+            else rng.choice([*abs(seen), *[seen.std()] * len(seen)], n)
+        )
         data = (data, np.log(data), logit((data - low) / (high - low)))[sides]
         spread = density.spread(i)
         known = spread and not parameter.prior.names
         centre, scale = (float(evaluate(v, {})) for v in spread) if spread and known else (0.0, 1.5)
         prior = centre + min(scale, 10 if sides else np.inf) * normal * rng.choice([1, 3], n)
-        guess = np.where(kind == 0, anywhere, np.where((kind == 1) & np.isfinite(data), data, prior))
+        guess = np.where(
+            kind == 0, anywhere, np.where((kind == 1) & np.isfinite(data), data, prior)
+        )
         guess[:2] = centre, 0.0
         guesses[:, i] = guess
         scales[:, i] = 0.1 if sides else 0.01 * (abs(guess) + min(scale, 1))
@@ -85,7 +91,9 @@ def _possible(density: Density, guesses: Array, scales: Array) -> tuple[Array, A
     for _ in range(150 if density.block.slack else 0):
         shortfall = density.shortfall(guesses)
         if (shortfall == 0).any():
-            return guesses, np.minimum(scales, guesses[np.argsort(-shortfall)[:32]].std(axis=0) / 10)
+            return guesses, np.minimum(
+                scales, guesses[np.argsort(-shortfall)[:32]].std(axis=0) / 10
+            )
         elite = guesses[np.argsort(-shortfall)[:32]]
         a, b, c = (elite[rng.integers(32, size=len(guesses))] for _ in range(3))
         guesses = a + (b - c) * rng.exponential(size=(len(guesses), 1))

@@ -57,7 +57,9 @@ def climb(
         still = heights[best] - level < tolerance
         settled[active] = still & (abs(np.log(bend)) < 0.7).all(axis=1)
         stalls[active] = still * (stalls[active] + (bend > 0.01).all(axis=1))
-        active = active[~settled[active] & (stalls[active] < 5) & (abs(frame).max(axis=(1, 2)) < 1e100)]
+        active = active[
+            ~settled[active] & (stalls[active] < 5) & (abs(frame).max(axis=(1, 2)) < 1e100)
+        ]
         if merge and len(active):
             met = _overtaken(u, height, basis, active)
             height[active[met]] = -np.inf

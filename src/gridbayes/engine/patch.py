@@ -1,5 +1,6 @@
 """A patch lays the lattice over one roughly elliptical part of a posterior."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,9 +10,9 @@ from scipy.special import chdtri
 from gridbayes.belief import Array
 
 SPREAD = 2.0  # a patch is this much wider than what it covers, so weights fade at the cube's faces
-FLARE = 0.08  # and its outer points spread at least this much further, for power-law tails
+FLARE = 0.08  # its outer points spread out at least this much further, in a power-law tail
+RIM = 0.05  # the share of its points that should lie beyond all the weight that matters
 SHARPNESS = 2
-RIM = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +20,7 @@ class Patch:
     centre: Array
     basis: Array  # its columns are steps of one sd
     share: float = 1.0  # of the grid's points, relative to the other patches
-    flare: float = FLARE
+    flares: tuple[float, ...] = (FLARE,)  # with two, the first coordinate has its own
 
     @cached_property
     def inverse(self) -> Array:
@@ -40,38 +41,53 @@ class Patch:
         turned[i, 1:] = 0
         return turned[:, 0], turned[:, 1:]
 
-    def reaching(self, squared_distance: float) -> "Patch":
-        """The patch with enough flare to leave a few percent of its points beyond this distance."""
-        d = len(self.centre)
-        flares = FLARE * 1.25 ** np.arange(20)
-        reach = SPREAD**2 * d / flares * np.expm1(flares / d * chdtri(d, RIM))
-        return replace(self, flare=float(flares[min(np.searchsorted(reach, squared_distance), 19)]))
-
     def place(self, normal: Array, spread: float = SPREAD) -> Array:
         """Carry standard normal points [dimension, i] onto the patch."""
-        flare = self.flare / len(normal) * np.einsum("ij,ij->j", normal, normal) + 1e-300
-        stretch = spread * np.sqrt(np.expm1(flare) / flare)
-        return np.asarray(self.centre[:, None] + self.basis @ (normal * stretch))
+        steps = []
+        for z, squared, rate in self._groups(normal):
+            growth = rate * squared + 1e-300
+            steps.append(z * (spread * np.sqrt(np.expm1(growth) / growth)))
+        return np.asarray(self.centre[:, None] + self.basis @ np.concatenate(steps))
 
     def log_density(self, u: Array, spread: float = SPREAD) -> Array:
         """How thickly `place` puts points at u."""
-        z, d = self.whiten(u), len(self.centre)
-        stretched = self.flare / d / spread**2 * np.einsum("ij,ij->j", z, z) + 1e-300
-        flare = np.log1p(stretched)
-        log_jacobian = d * np.log(spread) + flare + (d / 2 - 1) * np.log(stretched / flare)
-        return np.asarray(-flare * (d / self.flare / 2) - log_jacobian - self.log_volume)
+        total = -self.log_volume - len(u) * np.log(spread)
+        for z, squared, rate in self._groups(self.whiten(u)):
+            grown = rate / spread**2 * squared + 1e-300
+            growth = np.log1p(grown)
+            total = total - growth * (1 + 0.5 / rate)
+            if len(z) != 2:
+                total -= (len(z) / 2 - 1) * np.log(grown / growth)
+        return np.asarray(total)
+
+    def reaching(self, u: Array, weight: Array, left: float) -> "Patch":
+        """The patch with enough flare to hold all but `left` of the points' weight."""
+        flares, choices = [], FLARE * 1.25 ** np.arange(20)
+        for z, squared, _ in self._groups(self.whiten(u)):
+            inward = np.argsort(-squared)
+            needed = squared[inward[np.cumsum(weight[inward]) > left]].max(initial=0)
+            rates = choices / len(z)
+            reach = SPREAD**2 * np.expm1(rates * chdtri(len(z), RIM)) / rates
+            flares.append(float(choices[np.searchsorted(reach[:-1], needed)]))
+        return replace(self, flares=tuple(flares))
+
+    def _groups(self, z: Array) -> Iterator[tuple[Array, Array, float]]:
+        groups = [z] if len(self.flares) == 1 else [z[:1], z[1:]]
+        for group, flare in zip(groups, self.flares, strict=True):
+            yield group, np.einsum("ij,ij->j", group, group), flare / len(group)
 
 
-def log_coverage(patches: list[Patch], sizes: list[int], u: Array, spread: float = SPREAD) -> Array:
-    """The log of the number of points per unit volume at u, from all patches together."""
-    if len(patches) == 1:
-        return np.asarray(patches[0].log_density(u, spread) + np.log(sizes[0]))
-    pieces = []
-    for start in range(0, u.shape[1], 2**14):
-        logs = np.stack([patch.log_density(u[:, start : start + 2**14], spread) for patch in patches])
-        peak = logs.max(axis=0)
-        pieces.append(np.log(np.einsum("i,ij->j", np.array(sizes, float), np.exp(logs - peak))) + peak)
-    return np.concatenate(pieces)
+def triangular(basis: Array) -> Array:
+    """The lower triangle with a positive diagonal that spans the same ellipsoid."""
+    r = np.linalg.qr(np.nan_to_num(basis).mT, mode="r")
+    return np.asarray(r.mT * np.sign(np.diagonal(r, axis1=-2, axis2=-1))[..., None, :])
+
+
+def log_counts(patches: list[Patch], sizes: list[int], u: Array, spread: float = SPREAD) -> Array:
+    """[patch, i]: the log of the number of points that each patch puts in a unit volume at u."""
+    return np.stack(
+        [p.log_density(u, spread) + np.log(n) for p, n in zip(patches, sizes, strict=True)]
+    )
 
 
 def log_cell_volume(patches: list[Patch], sizes: list[int], u: Array, owner: Array) -> Array:
@@ -80,12 +96,9 @@ def log_cell_volume(patches: list[Patch], sizes: list[int], u: Array, owner: Arr
     Where patches overlap they share the space, the densest taking nearly all: a sparse patch would
     otherwise spoil a dense one's accuracy. This is Veach's power heuristic.
     """
-    if len(patches) == 1:
-        return -log_coverage(patches, sizes, u)
     pieces = []
-    for start in range(0, u.shape[1], 2**14):
-        part = slice(start, start + 2**14)
-        logs = np.stack([p.log_density(u[:, part]) + np.log(n) for p, n in zip(patches, sizes, strict=True)])
-        own = np.take_along_axis(logs, owner[None, part], axis=0)[0]
+    for start in range(0, u.shape[1], 2**13):
+        logs = log_counts(patches, sizes, u[:, start : start + 2**13])
+        own = np.take_along_axis(logs, owner[None, start : start + 2**13], axis=0)[0]
         pieces.append(-own - np.log(np.exp(SHARPNESS * (logs - own)).sum(axis=0)))
     return np.concatenate(pieces)

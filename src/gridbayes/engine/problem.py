@@ -71,6 +71,8 @@ class Problem:
     observations: tuple[Observation, ...]
     derived: Mapping[str, Value]
     payoffs: Mapping[str, Value]
+    cut: bool = False  # it has only the first rows of its data
+    custom: bool = False  # its likelihood is a user's function, and has no rows
 
     @property
     def roles(self) -> Roles:
@@ -88,12 +90,20 @@ class Problem:
 
     @cached_property
     def rows(self) -> int:
-        return max((self.tables[o.table] + int(o.rows[-1]) + 1 for o in self.observations), default=0)
+        ends = (self.tables[o.table] + int(o.rows[-1]) + 1 for o in self.observations)
+        return 0 if self.custom else max(ends, default=0)
 
     def first(self, rows: int) -> "Problem":
         """The problem after only so many rows. Means and labels stay those of all the data."""
         kept = ((o, o.rows < rows - self.tables[o.table]) for o in self.observations)
-        return replace(self, observations=tuple(o.take(keep) for o, keep in kept if keep.any()))
+        return replace(
+            self, observations=tuple(o.take(keep) for o, keep in kept if keep.any()), cut=True
+        )
+
+    def with_priors(self, priors: Mapping[str, Distribution]) -> "Problem":
+        """The problem with some priors replaced."""
+        kept = {name: parameter.prior for name, parameter in self.parameters.items()}
+        return replace(self, parameters=_parameters(self.roles, {**kept, **priors}))
 
     def value(self, expression: Expression) -> Value:
         for use in names_in(expression):
@@ -115,26 +125,31 @@ def bind(roles: Roles, outcomes: Iterable[Statement] = ()) -> Problem:
         name: scope.within(action.labels).value(action.statement.body)
         for name, action in roles.actions.items()
     }
-    return Problem(scope, _parameters(scope, left_out), observations, derived, payoffs)
+    return Problem(
+        scope, _parameters(roles, _priors(scope, left_out)), observations, derived, payoffs
+    )
 
 
-def _parameters(scope: Scope, left_out: set[str]) -> dict[str, Parameter]:
+def _priors(scope: Scope, left_out: set[str]) -> dict[str, Distribution]:
     members = {n: m for n, m in scope.roles.members.items() if m.statement.kind == "~"}
     if len(members) > MAX_PARAMETERS:
         raise FitError(
             f"The model has {len(members):,} parameters, past the limit of {MAX_PARAMETERS:,}. "
             "Check that its groups are the columns you meant, or fit them apart with `by`."
         )
-    priors = {
+    return {
         name: scope.within(member.labels).distribution(member.statement)
         for name, member in members.items()
         if name not in left_out
     }
+
+
+def _parameters(roles: Roles, priors: Mapping[str, Distribution]) -> dict[str, Parameter]:
     parameters: dict[str, Parameter] = {}
     ranges: dict[str, Range] = {}
     graph = {name: sorted(prior.names) for name, prior in priors.items()}
     for name in TopologicalSorter(graph).static_order():
-        statement, prior = members[name].statement, priors[name]
+        statement, prior = roles.members[name].statement, priors[name]
         if statement.censored:
             raise statement.censored.place.error(
                 f"Only data can be censored, and `{name}` is a parameter. Did you mean `truncated`?"
@@ -171,8 +186,6 @@ def _observations(scope: Scope, statement: Statement) -> Iterator[Observation]:
     table = table_of(roles, uses)
     if table is None:
         table = read({name: [0]})
-    if not len(table):
-        raise DataError(f"There are no rows in {table.source}. Give data, or none for the prior.")
     columns = tuple(roles.columns(uses))
     for part in scope.over(table, uses):
         assert isinstance(part.rows, np.ndarray)
@@ -187,7 +200,9 @@ def _observations(scope: Scope, statement: Statement) -> Iterator[Observation]:
         if isinstance(flag, Formula):
             raise statement.censored.place.error("`censored` takes a column of 0s and 1s.")
         if (odd := ~np.isin(flag, (0, 1))).any():
-            raise DataError(f"`{statement.censored.place}` needs 0 or 1, but see {whole.describe(odd)}.")
+            raise DataError(
+                f"`{statement.censored.place}` needs 0 or 1, but see {whole.describe(odd)}."
+            )
         for censored in (False, True):
             if (keep := np.broadcast_to(flag == censored, x.shape)).any():
                 yield replace(whole.take(keep), censored=censored)

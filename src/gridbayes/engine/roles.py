@@ -50,8 +50,7 @@ class Roles:
         self._used = {use.name for s in model.statements for use in _uses_as_value(s)}
         self.observed = [s for s in model.statements if s.kind == "~" and self._is_observed(s)]
         self.outcomes = {s.target.name for s in self.observed}
-        self.members = dict(self._expand([s for s in model.statements if self._defines(s)]))
-        self.actions = dict(self._expand([s for s in model.statements if s.kind == "action"]))
+        self._defined = {s.target.name for s in model.statements if self._defines(s)}
         for statement in model.statements:
             self._refuse_clash(statement)
             for use in statement.uses():
@@ -61,7 +60,7 @@ class Roles:
         """The table that has this name as a column."""
         if name in self.inline:
             return self._inline_tables[len(self.inline[name])]
-        if name in self.members or self.table is None:
+        if name in self._defined or self.table is None:
             return None
         return self.table if self.table.find(name) else None
 
@@ -106,11 +105,31 @@ class Roles:
 
     @cached_property
     def used_columns(self) -> list[str]:
-        """Every column of the data file that the model names."""
-        statements = self.model.statements
-        uses = [s.target for s in statements if s.kind != "action" or s.target.index]
-        uses += [use for s in statements for use in s.uses()]
-        return [name for name in self.columns(uses) if name not in self.inline]
+        """Every column of the data file that the model names. No cell is read to find them."""
+        uses = [use for s in self.model.statements for use in s.uses()]
+        targets = [s.target for s in self.model.statements if not s.target.quoted]
+        names = [use.name for use in uses] + [s.target.name for s in self.observed]
+        names += [t.index for t in targets if t.index]
+        names += [
+            use.index
+            for use in uses
+            if use.index
+            and not use.quoted
+            and self.table is not None
+            and use.index in self.table.names
+        ]
+        return [
+            n for n in dict.fromkeys(names) if n not in self.inline and self.source(n) is not None
+        ]
+
+    @cached_property
+    def members(self) -> dict[str, Member]:
+        """Parameters and derived names."""
+        return dict(self._expand([s for s in self.model.statements if self._defines(s)]))
+
+    @cached_property
+    def actions(self) -> dict[str, Member]:
+        return dict(self._expand([s for s in self.model.statements if s.kind == "action"]))
 
     @cached_property
     def unobserved_outcomes(self) -> list[Statement]:
@@ -138,8 +157,10 @@ class Roles:
         """Refuse a name that nothing defines."""
         lines = self._by_name.get(use.name, [])
         is_group = any(s.target.index is not None for s in lines)
-        if is_group and use.index is None and use.name not in self.members:
-            raise use.place.error(f"`{use.name}` is a group. Pick from it: `{lines[0].target.place}`.")
+        if is_group and use.index is None and all(s.target.index is not None for s in lines):
+            raise use.place.error(
+                f"`{use.name}` is a group. Pick from it: `{lines[0].target.place}`."
+            )
         known = bool(lines) or use.name in CONSTANTS or self.source(use.name) is not None
         if known and use.index is not None and not is_group:
             raise use.place.error(
@@ -173,7 +194,9 @@ class Roles:
         if self.table is None or name in self.table.names:
             return self.table is not None
         # Letter case is forgiven only in what can be nothing but an outcome.
-        return name not in self._used and self._has_unknowns(statement) and bool(self.table.find(name))
+        return (
+            name not in self._used and self._has_unknowns(statement) and bool(self.table.find(name))
+        )
 
     def _has_unknowns(self, statement: Statement) -> bool:
         names = {use.name for use in self.reach(_uses_as_value(statement))}
@@ -185,8 +208,6 @@ class Roles:
         return statement.kind == "~" and statement.target.name not in self.outcomes
 
     def _expand(self, statements: list[Statement]) -> Iterator[tuple[str, Member]]:
-        if not hasattr(self, "members"):  # `source` must already know which names are taken
-            self.members = {s.target.name: Member(s) for s in statements if s.target.index is None}
         seen: dict[str, Statement] = {}
         for statement in statements:
             name, index = statement.target.name, statement.target.index
@@ -200,7 +221,9 @@ class Roles:
             else:
                 columns = [*(self.table.names if self.table is not None else ()), *self.inline]
                 fix = suggest(index, columns, "Give data with that column of labels.")
-                raise statement.place.error(f"There is no column `{index}` to take labels from. {fix}")
+                raise statement.place.error(
+                    f"There is no column `{index}` to take labels from. {fix}"
+                )
             for member in members:
                 if seen.setdefault(member, statement) is not statement:
                     raise statement.place.error(

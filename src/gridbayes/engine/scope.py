@@ -52,7 +52,9 @@ class Scope:
         order = np.lexsort(codes[::-1])
         changes = np.flatnonzero(np.diff(np.stack(codes)[:, order]).any(axis=0)) + 1
         for rows in np.split(order, changes):
-            shared = {c: k[code[rows[0]]] for c, k, code in zip(columns, labels, codes, strict=True)}
+            shared = {
+                c: k[code[rows[0]]] for c, k, code in zip(columns, labels, codes, strict=True)
+            }
             yield replace(whole, rows=rows, labels=shared, known={})
 
     def within(self, labels: Mapping[str, str]) -> "Scope":
@@ -106,7 +108,9 @@ class Scope:
             if self._is_column(use.name):
                 table, rows = self._rows_of(use, use.name)
                 return self._single(use, table.numbers(use.name)[rows])
-            return self.member(use.name, depth) if use.name in roles.members else CONSTANTS[use.name]
+            return (
+                self.member(use.name, depth) if use.name in roles.members else CONSTANTS[use.name]
+            )
         column = roles.group_column(use)
         if column and column not in self.labels:
             raise self._varies(use, f"Name one label, as in `{self._siblings(use.name)[0]}`.")
@@ -130,7 +134,9 @@ class Scope:
     def _rows_of(self, use: Name, column: str) -> tuple[Table, Array | slice]:
         if self.table is not None:
             if self.new and not self.table.find(column):
-                raise DataError(f"The new rows lack the column `{column}`, which is needed. Add it.")
+                raise DataError(
+                    f"The new rows lack the column `{column}`, which is needed. Add it."
+                )
             return self.table, self.rows
         table = self.roles.source(column)
         assert table is not None
@@ -196,7 +202,9 @@ class Scope:
 
 def table_of(roles: Roles, uses: list[Name]) -> Table | None:
     """The one table whose rows these names run over."""
-    tables = {id(t): (name, t) for name in roles.columns(uses) if (t := roles.source(name)) is not None}
+    tables = {
+        id(t): (name, t) for name in roles.columns(uses) if (t := roles.source(name)) is not None
+    }
     if len(tables) > 1:
         (a, first), (b, second), *_ = tables.values()
         raise uses[0].place.error(

@@ -5,13 +5,13 @@ spread; measured from that position in units of that spread, they are close to s
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.engine.newton import climb
-from gridbayes.engine.patch import Patch
+from gridbayes.engine.patch import FLARE, Patch, triangular
 
 MAX_NODES = 400
 TOLERANCE = 0.04  # in sds: how far the ridge may stray from a straight line between nodes
@@ -34,24 +34,22 @@ class Spine:
         return centres, factors
 
     def bend(self, v: Array) -> tuple[Array, Array]:
-        """Straight coordinates v[point, dimension] as u, and the log Jacobian."""
-        t = v[:, self.index]
-        centres, factors = self._at(t)
-        others = centres + np.einsum("nij,nj->ni", factors, np.delete(v, self.index, axis=1))
-        return np.insert(others, self.index, t, axis=1), _log_determinant(factors)
+        """Straight coordinates v[point, dimension], the spine first, as u; and the log Jacobian."""
+        centres, factors = self._at(v[:, 0])
+        others = centres + np.einsum("nij,nj->ni", factors, v[:, 1:])
+        return np.insert(others, self.index, v[:, 0], axis=1), _log_determinant(factors)
 
     def straighten(self, u: Array) -> tuple[Array, Array]:
-        t = u[:, self.index]
-        centres, factors = self._at(t)
+        centres, factors = self._at(u[:, self.index])
         others = np.linalg.solve(factors, (np.delete(u, self.index, axis=1) - centres)[..., None])
-        return np.insert(others[..., 0], self.index, t, axis=1), _log_determinant(factors)
+        return np.column_stack([u[:, self.index], others[..., 0]]), _log_determinant(factors)
 
     def carry(self, patch: Patch) -> Patch:
         """The patch in straight coordinates."""
         centre = self.straighten(patch.centre[None])[0][0]
-        widths = np.full(len(centre), max(1.0, np.linalg.norm(np.delete(centre, self.index)) / 4))
-        widths[self.index] = np.linalg.norm(patch.basis[self.index])
-        return replace(patch, centre=centre, basis=np.diag(widths))
+        widths = np.full(len(centre), max(1.0, np.linalg.norm(centre[1:]) / 4))
+        widths[0] = np.linalg.norm(patch.basis[self.index])
+        return Patch(centre, np.diag(widths), patch.share, (FLARE, FLARE))
 
 
 def _log_determinant(factors: Array) -> Array:
@@ -59,9 +57,12 @@ def _log_determinant(factors: Array) -> Array:
 
 
 def find_spine(
-    f: Callable[[Array], Array], u: Array, weight: Array, landmarks: list[Patch]
+    f: Callable[[Array], Array], u: Array, weight: Array, landmarks: list[Patch], rough: int | None
 ) -> Spine | None:
-    """The spine that best describes weighted points u[point, dimension], if any beats an ellipse."""
+    """The spine that best describes weighted points u[point, dimension], if any beats an ellipse.
+
+    A `rough` coordinate has a head start: the lattice is at its best on jumps across a spine.
+    """
     best, most = None, 0.02
     deviations = (u - weight @ u) * np.sqrt(weight)[:, None]
     for index in range(u.shape[1]):
@@ -72,8 +73,10 @@ def find_spine(
         order = [index, *np.delete(np.arange(u.shape[1]), index)]
         q, r = np.linalg.qr(deviations[:, order])
         plain = _log_score(q[:, 1:] / np.sqrt(weight)[:, None]) - np.log(abs(np.diag(r)[1:])).sum()
-        gain = weight @ (_log_score(np.delete(v, index, axis=1)) - log_jacobian - plain)
-        if gain > most:
+        gain = weight @ (_log_score(v[:, 1:]) - log_jacobian - plain)
+        gain += 0.1 * (index == rough)
+        astray = weight[np.square(v[:, 1:]).sum(axis=1) > 100].sum()  # as on the far side of a ring
+        if gain > most and astray < 0.02:
             best, most = spine, gain
     return best
 
@@ -96,12 +99,12 @@ def _trace(
     spine = None
     for _ in range(10):
         peaks = climb(f, starts, bases, steps=30, tolerance=1e-4)
-        factors = _cholesky(np.delete(peaks.basis, index, axis=1))
+        factors = triangular(np.delete(peaks.basis, index, axis=1))
         mass = peaks.height + _log_determinant(factors)
         new = [peaks.u[:, index], np.delete(peaks.u, index, axis=1), factors, mass]
         bent = np.isfinite(mass)
         if spine:
-            stray = abs(np.delete(spine.straighten(peaks.u)[0], index, axis=1)).max(axis=1)
+            stray = abs(spine.straighten(peaks.u)[0][:, 1:]).max(axis=1)
             warp = np.linalg.solve(spine._at(new[0])[1], factors) - np.eye(factors.shape[1])
             rare = np.exp(np.clip((found[3].max() - mass) / 8, 0, 5))  # thin parts may be rougher
             bent &= np.maximum(stray, abs(warp).max(axis=(1, 2))) > TOLERANCE * rare
@@ -118,11 +121,8 @@ def _trace(
         if not len(middles) or len(spine.nodes) + len(middles) > MAX_NODES:
             break
         centres, factors = spine._at(middles)
-        starts, bases = np.insert(centres, index, middles, axis=1), np.insert(factors, index, 0, axis=1)
+        starts, bases = (
+            np.insert(centres, index, middles, axis=1),
+            np.insert(factors, index, 0, axis=1),
+        )
     return spine
-
-
-def _cholesky(bases: Array) -> Array:
-    """The lower triangle with a positive diagonal that spans the same ellipsoid."""
-    r = np.linalg.qr(np.nan_to_num(bases).mT, mode="r")
-    return np.asarray(r.mT * np.sign(np.einsum("nii->ni", r))[:, None, :])

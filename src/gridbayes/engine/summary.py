@@ -27,7 +27,9 @@ class Summary:
     def error(self, name: str) -> float:
         """In posterior sds for a moment, and in widths for a quantile."""
         value, error = self.figures[name]
-        unit = self.figures["sd"].value if name not in LEVELS and "sd" in self.figures else self.width
+        unit = (
+            self.figures["sd"].value if name not in LEVELS and "sd" in self.figures else self.width
+        )
         if not np.isfinite(value + error):
             return np.inf
         return error and (float(error + np.spacing(abs(value))) / unit if unit else np.inf)

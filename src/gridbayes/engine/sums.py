@@ -9,7 +9,18 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.engine.tiles import RowSum
 from gridbayes.model.analysis import Linear, linear
-from gridbayes.model.formula import Formula, Value, add, apply, by_row, names, summands, take_rows, times, where
+from gridbayes.model.formula import (
+    Formula,
+    Value,
+    add,
+    apply,
+    by_row,
+    names,
+    summands,
+    take_rows,
+    times,
+    where,
+)
 
 
 def total(term: Value, weights: Array) -> Value:

@@ -16,8 +16,6 @@ from gridbayes.model.formula import Value, Variable, defined, substitute
 from gridbayes.model.program import Program, evaluate
 from gridbayes.model.syntax import listing
 
-SAMPLER = "A sampler such as PyMC suits this model."
-
 
 class Impossible(FitError):
     """No parameter values can produce the block's data."""
@@ -25,6 +23,7 @@ class Impossible(FitError):
     def __init__(self, block: Block) -> None:
         names = listing(p.name for p in block.parameters)
         super().__init__(f"The priors of {names} allow no values at all. Check their bounds.")
+        self.block = block
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,21 +43,27 @@ class Survey:
             f"`{name}` cannot be had to the target accuracy within the budget: the grid {reached}. "
             "Its posterior is too rough, too curved or too heavy in the tails. Give it a more "
             f"informative prior, or write the model in parameters that the data can tell apart. "
-            f"Otherwise: {SAMPLER}"
+            "Otherwise a sampler such as PyMC suits this model."
         )
 
 
+def locate(
+    block: Block, axes: dict[str, Array], pulls: Pulls | None = None
+) -> tuple[Density, Peaks]:
+    """The posterior and its local maxima."""
+    ranges = [block.ranges[p.name] for p in block.continuous]
+    if all(map(len, axes.values())) and all(low < high for low, high in ranges):
+        none = {p.name: (0.0, 0.0) for p in block.continuous if p.prior.names}
+        density = Density(block, axes, pulls or none)
+        if peaks := find_peaks(density):
+            return density, peaks
+    raise Impossible(block)
+
+
 def survey(block: Block, axes: dict[str, Array]) -> Survey:
-    if not all(map(len, axes.values())) or any(a >= b for a, b in (block.ranges[p.name] for p in block.continuous)):
-        raise Impossible(block)
-    pulls = {p.name: (0.0, 0.0) for p in block.continuous if p.prior.names}
-    density = Density(block, axes, pulls)
-    peaks = find_peaks(density)
-    if peaks and pulls and block.observations:
-        density = Density(block, axes, _pulls(density, peaks.u[0]))
-        peaks = find_peaks(density)
-    if peaks is None:
-        raise Impossible(block)
+    density, peaks = locate(block, axes)
+    if density.pulls and block.observations:
+        density, peaks = locate(block, axes, _pulls(density, peaks.u[0]))
     # Tied data give a Student t a spike at scale 0, an artefact of their rounding. It counts only
     # if a walk from the true mode gets there.
     sound = ~_pinched(density, peaks.u, peaks.basis).any(axis=1)
@@ -66,7 +71,8 @@ def survey(block: Block, axes: dict[str, Array]) -> Survey:
         peaks = Peaks(*(field[sound] for field in peaks))
     _refuse_runaway(density, peaks.u[0], peaks.basis[0])
     modes, settled = distinct(peaks), bool(peaks.settled[0])
-    tails = [] if settled and block.log_concave else walk(density, modes[0], thorough=not settled)
+    certain = settled and block.log_concave and np.linalg.cond(modes[0].basis) < 1e6
+    tails = [] if certain else walk(density, modes[0], thorough=not settled)
     _refuse_improper(density, tails)
     powers = {p.name: highest_moment(tails, Variable(p.name)) for p in block.continuous}
     return Survey(density, modes, tails, powers, _outposts(tails, powers))
@@ -80,10 +86,14 @@ def _outposts(tails: list[Tail], powers: dict[str, int]) -> list[Patch]:
     outposts = []
     for tail in tails:
         if (tail.log_mass > -60).any():
-            deviation = np.max([k * tail.log_deviation(Variable(n)) for n, k in powers.items()], axis=0)
+            deviation = np.max(
+                [k * tail.log_deviation(Variable(n)) for n, k in powers.items()], axis=0
+            )
             parts = np.exp(np.minimum(tail.log_mass + deviation, 0))
             stations = zip(tail.patches, parts, strict=True)
-            outposts += [replace(patch, share=part**0.7 / 4) for patch, part in stations if part > 1e-6]
+            outposts += [
+                replace(patch, share=part**0.7 / 4) for patch, part in stations if part > 1e-6
+            ]
     return outposts
 
 
@@ -103,7 +113,9 @@ def _pulls(density: Density, mode: Array) -> Pulls:
             loose = 10 * evaluate(spread[1], plain.values(free[None])).item()
 
             def f(u: Array, i: int = i, loose: float = loose) -> Array:
-                return np.asarray(likelihood(plain.inputs(u)).ravel() - np.square((u[:, i] - free[i]) / loose) / 2)
+                return np.asarray(
+                    likelihood(plain.inputs(u)).ravel() - np.square((u[:, i] - free[i]) / loose) / 2
+                )
 
             peak = climb(f, free[None], np.eye(len(free))[None, :, [i]] * loose / 100)
             precision = float(peak.basis[0, i, 0] ** -2 - loose**-2)
@@ -116,7 +128,9 @@ def _pinched(density: Density, u: Array, basis: Array) -> Array:
     sd = np.linalg.norm(basis, axis=-1)
     held = sd / np.linalg.norm(np.linalg.pinv(basis / sd[..., None], rcond=1e-18), axis=-2)
     limit = np.where(density.sides, 300, 1e40)
-    return np.asarray(~(abs(u) < limit) | ~(held > 64 * np.spacing(abs(u) + 10 * sd)) | (sd > 1e3 * limit))
+    return np.asarray(
+        ~(abs(u) < limit) | ~(held > 64 * np.spacing(abs(u) + 10 * sd)) | (sd > 1e3 * limit)
+    )
 
 
 def _refuse_runaway(density: Density, u: Array, basis: Array) -> None:
@@ -126,7 +140,11 @@ def _refuse_runaway(density: Density, u: Array, basis: Array) -> None:
         raise _improper(loose)
     if pinched.any():
         scales = np.array(density.sides, bool) & (abs(u) > 20)
-        names = [p.name for p, flag in zip(parameters, scales if scales.any() else pinched, strict=True) if flag]
+        names = [
+            p.name
+            for p, flag in zip(parameters, scales if scales.any() else pinched, strict=True)
+            if flag
+        ]
         raise ImproperError(
             f"The posterior of {listing(names)} closes in on a single point, so it is improper or "
             "narrower than floating point can show. If the model can fit the data exactly, give "
@@ -137,8 +155,7 @@ def _refuse_runaway(density: Density, u: Array, basis: Array) -> None:
 
 def _refuse_improper(density: Density, tails: list[Tail]) -> None:
     proper = {p.name: p.prior.proper for p in density.block.continuous}
-    margin = 1e-4 if all(proper.values()) else 0.02
-    if names := list(dict.fromkeys(t.parameter for t in tails if t.diverges(0.0, 0, margin))):
+    if names := list(dict.fromkeys(t.parameter for t in tails if t.diverges(0.0, 0))):
         raise _improper([name for name in names if not proper[name]] or names)
 
 

@@ -75,7 +75,9 @@ class RowSum:
         for cells in _cell_tiles(shape, TILE // min(FOLD, self.rows)):
             step = max(1, TILE // result[cells].size // FOLD) * FOLD
             span = step * (TASK // TILE)
-            tasks += [(cells, range(i, min(i + span, self.rows), step)) for i in range(0, self.rows, span)]
+            tasks += [
+                (cells, range(i, min(i + span, self.rows), step)) for i in range(0, self.rows, span)
+            ]
 
         def run(task: tuple[tuple[Any, ...], range]) -> Array:
             cells, starts = task
@@ -86,7 +88,9 @@ class RowSum:
                     rows = slice(start, start + starts.step)
                     for i, column in enumerate(self._columns):
                         part = column[rows]
-                        values[f"column {i}"] = part.reshape(len(part), *[1] * len(shape), *part.shape[1:])
+                        values[f"column {i}"] = part.reshape(
+                            len(part), *[1] * len(shape), *part.shape[1:]
+                        )
                     tile = self._reduce(self._program(values), rows)
                     partial = tile if partial is None else combine(partial, tile)
             return np.asarray(partial)
@@ -151,9 +155,13 @@ def _merge_equal_rows(term: Formula, weights: Array) -> tuple[Formula, Array]:
     return take_rows(term, order[starts]), np.add.reduceat(weights[order], starts)
 
 
-def in_order(work: Callable[[Item], Result], items: Sequence[Item], parallel: bool) -> Iterator[Result]:
+def in_order(
+    work: Callable[[Item], Result], items: Sequence[Item], parallel: bool
+) -> Iterator[Result]:
     """`map`, on all cores if asked. NumPy releases the interpreter's lock while it computes."""
-    return _threads(os.getpid()).map(work, items) if parallel and len(items) > 1 else map(work, items)
+    return (
+        _threads(os.getpid()).map(work, items) if parallel and len(items) > 1 else map(work, items)
+    )
 
 
 @cache

@@ -17,7 +17,12 @@ from gridbayes.model.program import evaluate
 from gridbayes.model.syntax import Call, Place, Statement, listing
 
 PROBES = 256
-INNER_DOMAINS = {np.log: NOT_NEGATIVE, np.sqrt: NOT_NEGATIVE, np.power: NOT_NEGATIVE, logit: PROBABILITY}
+INNER_DOMAINS = {
+    np.log: NOT_NEGATIVE,
+    np.sqrt: NOT_NEGATIVE,
+    np.power: NOT_NEGATIVE,
+    logit: PROBABILITY,
+}
 
 
 def check(problem: Problem) -> None:
@@ -42,10 +47,14 @@ def check(problem: Problem) -> None:
                     "all the weight. Drop `grid`, or move the ends in with `truncated(low, high)`."
                 )
     for observation in problem.observations:
-        for place, role, value, domain in arguments(observation.statement, observation.distribution):
-            _check_rows(observation, place, role, value, domain)
-            probe.check(place, role, value, domain)
+        check_arguments(observation, probe)
         _check_outcomes(observation)
+
+
+def check_arguments(observation: Observation, probe: "Probe") -> None:
+    for place, role, value, domain in arguments(observation.statement, observation.distribution):
+        _check_rows(observation, place, role, value, domain)
+        probe.check(place, role, value, domain)
 
 
 def arguments(statement: Statement, of: Distribution) -> Iterator[tuple[Place, str, Value, Domain]]:
@@ -58,7 +67,9 @@ def arguments(statement: Statement, of: Distribution) -> Iterator[tuple[Place, s
         yield text.place, f"The `{name}` of {family.name}", value, domain
 
 
-def _check_rows(observation: Observation, place: Place, role: str, value: Value, domain: Domain) -> None:
+def _check_rows(
+    observation: Observation, place: Place, role: str, value: Value, domain: Domain
+) -> None:
     if isinstance(value, Formula):
         bad = np.any([~np.isfinite(column) for column in _columns(value, guarded=False)], axis=0)
     else:
@@ -178,4 +189,6 @@ def _remedy(domain: Domain, outcome: str) -> str:
         return "Use a discrete prior that stays in range, such as DiscreteUniform."
     if domain is PROBABILITY:
         return "Wrap it in `logistic(...)`, or use priors that keep it in range, such as Beta."
-    return "Use priors that stay in range, such as HalfNormal or `truncated(0, inf)`, or `exp(...)`."
+    return (
+        "Use priors that stay in range, such as HalfNormal or `truncated(0, inf)`, or `exp(...)`."
+    )

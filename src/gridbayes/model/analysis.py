@@ -1,18 +1,19 @@
 """What can be told about a formula without running it: its range, linearity and curvature."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import TypeAlias
 
 import numpy as np
 from scipy.special import expit, logit
 
-from gridbayes.model.formula import Formula, Value, Variable, softplus, times, where
+from gridbayes.model.formula import Formula, Value, Variable, names, parts, softplus, times, where
 
 Range: TypeAlias = tuple[float, float]
 Linear: TypeAlias = dict[Formula | None, Value]  # coefficients by row; None is the constant term
 
 ANYTHING = (-np.inf, np.inf)
 MAX_TERMS = 16
+UNDAMPED = (np.add, np.subtract, np.multiply, np.divide, np.negative, np.abs, np.square, np.power)
 RISING = (np.exp, np.log, np.log1p, np.sqrt, expit, logit, softplus, np.ceil, np.floor, np.sign)
 
 
@@ -106,3 +107,32 @@ def curvature(value: Value) -> float:
     if op in (np.square, np.abs, np.exp, softplus) and curvature(args[0]) == 0:
         return 1.0
     return np.nan
+
+
+def piecewise_constant(value: Value, discrete: Set[str]) -> bool:
+    """Whether the value moves only in jumps, given the names of the discrete variables."""
+    if not isinstance(value, Formula) or value.op in (np.heaviside, np.sign):
+        return True
+    if isinstance(value, Variable):
+        return value.name in discrete
+    args = value.args[1:] if value.op is where else value.args
+    return all(piecewise_constant(arg, discrete) for arg in args)
+
+
+def may_stick(value: Value, discrete: Set[str]) -> bool:
+    """Whether a value that moves smoothly may also rest at one number, as `max(x, 0)` does."""
+    holding = (where, np.minimum, np.maximum, np.heaviside, np.sign)
+    return bool(names(value) & discrete) or any(part.op in holding for part in parts(value))
+
+
+def denominators(value: Value) -> Iterator[Formula]:
+    """The divisors whose zeros make the whole value blow up."""
+    if isinstance(value, Formula) and value.op in UNDAMPED:
+        first, last = value.args[0], value.args[-1]
+        if value.op is np.divide and isinstance(last, Formula):
+            yield last
+        if value.op is np.power and isinstance(last, float) and last <= -1:
+            yield first
+        elif value.op is not np.power or (isinstance(last, float) and last >= 1):
+            for arg in value.args[:1] if value.op is np.divide else value.args:
+                yield from denominators(arg)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.special import expit, logit
 
 from gridbayes.belief import Array
 from gridbayes.model import continuous, discrete
 from gridbayes.model.family import Family
-from gridbayes.model.formula import Formula, Value, apply, names, wall, where
+from gridbayes.model.formula import Formula, Value, apply, defined, names, wall, where
+from gridbayes.model.roots import first_reaching
 from gridbayes.model.special import log_between
 
 FAMILIES: dict[str, type[Family]] = {
@@ -87,6 +89,35 @@ class Distribution:
         below, above = log_between(*start, *here) - mass, log_between(*here, *end) - mass
         return np.minimum(below, 0), np.minimum(above, 0)
 
+    def moments(self) -> tuple[Value, Value]:
+        """The mean and the variance."""
+        if not self.truncated:
+            return self.family.moments()
+        mean, variance = (apply(partial(_truncated_moment, self, k), *self.values) for k in (1, 2))
+        return mean, variance
+
+    def quantile(self, levels: Array) -> Array:
+        """Needs numbers for arguments."""
+        low, high = self.support()
+        centre, variance = self.family.moments()
+        guess = np.clip(np.nan_to_num(centre, posinf=0.0), low, high) + 0 * (
+            levels + sum(self.family.args)
+        )
+        step = np.nan_to_num(np.sqrt(variance), nan=1.0, posinf=1.0) + 1e-9 * abs(guess) + 1e-300
+        return first_reaching(
+            lambda x: self._log_odds(x) - logit(levels), guess, step, self.family.discrete
+        )
+
+    def _log_odds(self, x: Array) -> Array:
+        below, above = self.log_tails(x)
+        return np.asarray(below - above)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+        """Needs numbers for arguments."""
+        if not self.truncated:
+            return np.asarray(self.family.draw(rng, size), dtype=float)
+        return self.quantile(rng.random(size))
+
     def _log_mass(self) -> Value:
         """The log probability that truncation keeps."""
         if not (self.truncated and self.proper):
@@ -128,6 +159,30 @@ def _choose(condition: Value, usual: Value, otherwise: float) -> Value:
     """`where`, leaving the usual formula open to simplification if it always applies."""
     always = not isinstance(condition, Formula) and np.all(condition)
     return usual if always else where(condition, usual, otherwise)
+
+
+def _truncated_moment(template: Distribution, power: int, *values: Array) -> Value:
+    """By quadrature: over the outcomes if they are whole, and otherwise over the quantiles."""
+    *args, low, high = (
+        value if infinite(value) else np.asarray(value)[..., None] for value in values
+    )
+    of = Distribution(template.family.with_args(*args), low, high)
+    if of.family.discrete:
+        first, last = np.split(of.quantile(np.array([1e-12, 1 - 1e-12])), 2, axis=-1)
+        x = first + np.arange(min(np.max(last - first) + 1, 10_000))
+        p = np.exp(defined(of.log_density(x)))
+    else:
+        odds = np.sinh(steps := np.linspace(-3.9, 3.9, 41))
+        x, p = (
+            of.quantile(expit(odds)),
+            np.cosh(steps) * expit(odds) * expit(-odds) * (steps[1] - steps[0]),
+        )
+    mean = (p * x).sum(axis=-1, keepdims=True) / p.sum(axis=-1, keepdims=True)
+    moment = mean[..., 0] if power == 1 else (p * np.square(x - mean)).sum(axis=-1)
+    lost = abs(p.sum(axis=-1) - 1) > 1e-5
+    if any(map(infinite, of.support())):  # an open tail keeps what the family lacks
+        lost = lost | ~np.isfinite(of.family.moments()[power - 1] + 0 * x[..., :1])[..., 0]
+    return np.where(lost, np.inf, moment)[()]
 
 
 def _far_tail(template: Family, side: int, x: Array, *args: Array) -> Value:

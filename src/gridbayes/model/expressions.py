@@ -15,9 +15,9 @@ MAX_NESTING = 50
 MAX_OPERATORS = 200
 
 SYMBOLS: dict[type, str] = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"},
-    **{ast.Gt: ">", ast.GtE: ">=", ast.Lt: "<", ast.LtE: "<=", ast.Eq: "==", ast.NotEq: "!="},
-    **{ast.And: "and", ast.Or: "or", ast.Not: "not", ast.USub: "negative"},
+    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**",
+    ast.Gt: ">", ast.GtE: ">=", ast.Lt: "<", ast.LtE: "<=", ast.Eq: "==", ast.NotEq: "!=",
+    ast.And: "and", ast.Or: "or", ast.Not: "not", ast.USub: "negative",
 }
 TOKEN = re.compile(
     r"""(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(?P<comment>\#.*)"""
@@ -69,8 +69,14 @@ class Reader:
             raise line.place(at, at + 1).error(
                 "This character cannot stand here. Close any quote, and put odd names in backticks."
             )
-        is_list = re.fullmatch(r"\[(?:\s*[-+]?[\w.]+(?:(?<=[eE])[-+]\d+)?\s*(?:,|(?=\])))*\s*\]\s*", source)
-        if not is_list and len(re.findall(r"\*\*|[-+*/<>=,(\[@%&|^~]|\.\s*_|and|or|not", source)) > MAX_OPERATORS:
+        is_list = re.fullmatch(
+            r"\[(?:\s*[-+]?[\w.]+(?:(?<=[eE])[-+]\d+)?\s*(?:,|(?=\])))*\s*\]\s*", source
+        )
+        if (
+            not is_list
+            and len(re.findall(r"\*\*|[-+*/<>=,(\[@%&|^~]|\.\s*_|and|or|not", source))
+            > MAX_OPERATORS
+        ):
             raise whole.error(f"This passes the limit of {MAX_OPERATORS} operators. Split it up.")
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -83,7 +89,9 @@ class Reader:
             ) from None
 
     def place(self, node: ast.expr | ast.keyword) -> Place:
-        return self.line.place(self.offset + node.col_offset, self.offset + (node.end_col_offset or 0))
+        return self.line.place(
+            self.offset + node.col_offset, self.offset + (node.end_col_offset or 0)
+        )
 
     def expression(self, node: ast.expr | None = None) -> Expression:
         node = node or self.tree

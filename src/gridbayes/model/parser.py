@@ -53,7 +53,9 @@ def _statement(line: Line) -> Statement:
         colon = line.mask.find(":")
         if colon <= action.end():
             raise line.place(*action.span()).error("Write an action as `action name: payoff`.")
-        return Statement("action", _action(line, action.end(), colon), line.read(colon + 1).expression())
+        return Statement(
+            "action", _action(line, action.end(), colon), line.read(colon + 1).expression()
+        )
     sign = re.search(r"~|(?<![<>=!])=(?!=)", line.mask)
     if not sign or line.depths[sign.start()]:
         raise line.place(0, len(line.mask)).error(
@@ -116,7 +118,9 @@ def _refuse_repeats(statements: tuple[Statement, ...]) -> None:
 def _refuse_cycles(statements: tuple[Statement, ...]) -> None:
     defined = {(s.target.name, s.target.index): s for s in statements if s.kind != "action"}
     groups = {name: (name, index) for name, index in defined}
-    graph: dict[tuple[str, str | None], set[tuple[str, str | None]]] = {key: set() for key in defined}
+    graph: dict[tuple[str, str | None], set[tuple[str, str | None]]] = {
+        key: set() for key in defined
+    }
     for statement in statements:
         if statement.kind == "action":
             continue

@@ -1,0 +1,82 @@
+"""The distributions of new rows, and expectations that vary by row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridbayes.belief import Array
+from gridbayes.data import Table
+from gridbayes.engine.cells import Cells
+from gridbayes.engine.problem import Observation, Problem
+from gridbayes.engine.tiles import TILE, in_order
+from gridbayes.engine.validity import Probe, check_arguments
+from gridbayes.errors import DataError, ModelError
+from gridbayes.model.formula import Value, Variable, by_row, take_rows
+from gridbayes.model.program import evaluate
+from gridbayes.model.syntax import Statement, listing
+
+
+def outcome_lines(problem: Problem) -> list[Statement]:
+    """The lines that describe data: those observed or, with no data, those that could be."""
+    if lines := problem.roles.observed or problem.roles.unobserved_outcomes:
+        return lines
+    raise ModelError("The model has no outcome. Add a line such as `y ~ Normal(mu, sigma)`.")
+
+
+def needs(problem: Problem, line: Statement) -> list[str]:
+    """The columns that a row must have before its outcome has a distribution."""
+    return problem.roles.columns(problem.roles.inputs(line, outcome=False))
+
+
+def new_rows(problem: Problem, line: Statement, table: Table) -> Iterator[Observation]:
+    """The rows as observations whose outcomes are yet to come."""
+    columns = needs(problem, line)
+    if lacking := [column for column in columns if not table.find(column)]:
+        raise DataError(
+            f"The new rows lack {listing(lacking)}, which `{line.target.name}` depends on. "
+            f"Give rows with {listing(columns)}."
+        )
+    probe = Probe(problem)
+    for part in problem.scope.over(table, problem.roles.inputs(line, outcome=False), new=True):
+        assert isinstance(part.rows, np.ndarray)
+        unknown = np.full(len(part.rows), np.nan)
+        rows = Observation(line, table, part.rows, tuple(columns), unknown, part.distribution(line))
+        check_arguments(rows, probe)
+        yield rows
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted:
+    """The cells that have weight, as arrays [copy, cell]."""
+
+    p: Array
+    values: dict[str, Array]
+
+    @classmethod
+    def of(cls, cells: Cells, names: frozenset[str], least: float = 1e-12) -> "Weighted":
+        p, *values = cells.flat(*map(Variable, sorted(names)))
+        order = np.argsort(-p, axis=1, kind="stable")[:, : (p > least).sum(axis=1).max()]
+        order = np.where(np.take_along_axis(p, order, axis=1) > 0, order, order[:, :1])
+        kept = np.take_along_axis(p, order, axis=1)
+        kept[:, 1:] *= order[:, 1:] != order[:, :1]  # a copy with fewer cells is padded
+        picked = (np.take_along_axis(x, order, axis=1) for x in values)
+        return cls(
+            kept / kept.sum(axis=1, keepdims=True), dict(zip(sorted(names), picked, strict=True))
+        )
+
+    def expect(self, value: Value, rows: int) -> Array:
+        """[row, copy]: the value's expectation on each row."""
+
+        def chunk(part: slice) -> Array:
+            with np.errstate(all="ignore"):
+                x = evaluate(take_rows(value, part), self.values)
+                x = np.broadcast_to(x, (len(x) if by_row(value) else 1, *self.p.shape))
+                return np.asarray(np.einsum("ijk,jk->ij", x, self.p))
+
+        if not by_row(value):
+            return np.repeat(chunk(slice(None)), rows, axis=0)
+        step = max(1, 2 * TILE // self.p.size)
+        return np.concatenate(
+            list(in_order(chunk, [slice(i, i + step) for i in range(0, rows, step)], True))
+        )

@@ -1,0 +1,46 @@
+"""The same prior, made vaguer or firmer."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gridbayes.model import continuous, discrete
+from gridbayes.model.distribution import Distribution
+from gridbayes.model.family import Family
+from gridbayes.model.formula import names
+
+# The power of the factor by which each argument is multiplied.
+POWERS = {
+    **dict.fromkeys(["Normal", "LogNormal", "Cauchy", "Laplace"], (0, 1)),
+    **dict.fromkeys(["HalfNormal", "HalfCauchy"], (1,)),
+    **dict.fromkeys(["Beta", "Gamma"], (-2, -2)),
+    "StudentT": (0, 0, 1),
+    "Exponential": (-1,),
+    "Weibull": (-1, 0),
+    "BetaBinomial": (0, -2, -2),
+    "NegativeBinomial": (0, -2),
+    "Geometric": (-1,),
+}
+
+
+def widened(prior: Distribution, factor: float, on_grid: bool) -> Distribution | None:
+    """About `factor` times as wide; None for a family whose width cannot be changed alone."""
+    family, args = prior.family, prior.family.args
+    wider: Family | None = None
+    if family.name == "Uniform" and args == (0, 1):
+        family, args = continuous.Beta(1.0, 1.0), (1.0, 1.0)
+    if family.name == "Beta" and not names(*args):
+        # Weaken no further than Jeffreys' prior, or on a stated grid than the flat one.
+        floor = min(*args, 1 if on_grid else 0.5)
+        wider = family.with_args(*np.multiply(args, max(factor**-2, floor / min(args))))
+    elif family.name in POWERS:
+        wider = family.with_args(
+            *(a * factor**k for a, k in zip(args, POWERS[family.name], strict=True))
+        )
+    elif isinstance(family, continuous.Uniform | discrete.DiscreteUniform) and not names(*args):
+        low, high = args
+        # A range that starts at 0, or at 1 for a count, starts there for a reason.
+        anchor = low if low in (0, family.discrete) else (low + high) / 2
+        ends = anchor + factor * (np.array(args) - anchor)
+        wider = family.with_args(*(np.round(ends) if family.discrete else ends))
+    return replace(prior, family=wider) if wider and wider.args != args else None

@@ -1,0 +1,1 @@
+"""What users hold: summaries, decisions and predictions of a fitted model."""

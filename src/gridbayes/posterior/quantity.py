@@ -1,0 +1,271 @@
+"""The posterior of one parameter or expression."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from gridbayes.belief import Array, Belief, Estimate, Loss, absolute, squared
+from gridbayes.belief.distribution import check_level
+from gridbayes.belief.loss import resolve
+from gridbayes.engine.cells import MOMENT_TARGET, QUANTILE_TARGET, Figure, Undefined, pooled
+from gridbayes.engine.estimates import minimise
+from gridbayes.engine.fitted import Fitted, settle
+from gridbayes.engine.marginal import Marginal
+from gridbayes.engine.reading import Reading
+from gridbayes.engine.shape import Shape
+from gridbayes.engine.summary import LEVELS, Summary
+from gridbayes.errors import FitError
+from gridbayes.model.analysis import bounds
+from gridbayes.model.formula import Value, Variable
+from gridbayes.posterior import text
+from gridbayes.posterior.result import Result, quietly, warn
+
+MODE_TARGET = 1e-2  # a peak is flat on top, so its place is harder to tell than a quantile's
+
+Answer = TypeVar("Answer")
+
+
+class Quantity(Result):
+    """Each figure is computed when first asked for, on cells that are fine enough for it.
+
+    One that does not exist, or cannot be had to the target accuracy, is None.
+    """
+
+    def __init__(self, name: str, fitted: Fitted, formula: Value, named: bool = False) -> None:
+        self._name, self._fitted, self._formula = name, fitted, formula
+        self._named = named  # if so the posterior's own warnings speak for its standard figures
+        self._figures: dict[str, float | None] = {}
+        self._kept: tuple[Reading, ...] = ()
+        self._solved: Summary | None = None
+        if isinstance(formula, Variable):
+            self._solved = fitted.solution_of[formula.name].summaries[formula.name]
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def mean(self) -> float | None:
+        return self._standard("mean")
+
+    @property
+    def sd(self) -> float | None:
+        return self._standard("sd")
+
+    @property
+    def median(self) -> float | None:
+        return self._standard("q50")
+
+    @property
+    @quietly
+    def discrete(self) -> bool:
+        return isinstance(self._first.distribution, Belief)
+
+    @cached_property
+    @quietly
+    def mode(self) -> float | None:
+        """The peak of the density on this quantity's own scale; None where that is flat."""
+
+        def read(reading: Reading) -> tuple[tuple[float | None], float]:
+            of = reading.distribution
+            if isinstance(of, Belief):
+                return (of.mode,), 0
+            if of.atoms:
+                return (next(iter(of.atoms)),), 0
+            mode, error = Shape(of).mode()
+            return (mode,), error / self._width / MODE_TARGET
+
+        return (self._settle("mode", read) or (None,))[0]
+
+    @quietly
+    def quantile(self, level: float) -> float | None:
+        for name, standard in LEVELS.items():
+            if abs(check_level(level) - standard) < 1e-12:
+                return self._standard(name)
+
+        def read(reading: Reading) -> tuple[float, float]:
+            of = reading.distribution
+            if isinstance(of, Belief):
+                return of.quantile(level), 0
+            if level in (0, 1):
+                return bounds(self._formula, self._fitted.ranges)[int(level)], 0
+            value, error = of.quantiles([level])[0]
+            return value, error / self._unit(value) / QUANTILE_TARGET
+
+        return self._settle(f"{level:g} quantile", read)
+
+    def interval(self, mass: float = 0.9) -> tuple[float | None, float | None]:
+        """The interval that leaves equal probability in each tail."""
+        tail = (1 - check_level(mass)) / 2
+        return self.quantile(tail), self.quantile(1 - tail)
+
+    @quietly
+    def hdi(self, mass: float = 0.9) -> list[tuple[float, float]] | None:
+        """The values of highest density that hold the mass, split where the density dips."""
+
+        def read(reading: Reading) -> tuple[list[tuple[float, float]], float]:
+            of = reading.distribution
+            if isinstance(of, Belief):
+                return of.hdi(mass), 0
+            if mass == 1:
+                return [bounds(self._formula, self._fitted.ranges)], 0
+            ends, error = Shape(of, min(1e-4, (1 - mass) / 100)).hdi(mass)
+            pairs = [(float(low), float(high)) for low, high in ends.reshape(-1, 2)]
+            return pairs, error / self._unit(abs(ends).max()) / QUANTILE_TARGET
+
+        check_level(mass)
+        return self._settle("highest-density interval", read)
+
+    @quietly
+    def estimate(self, loss: str | Loss = "absolute") -> Estimate:
+        """The guess with the least expected loss: "absolute", "squared", or loss(decision, truth)."""
+        cost = resolve(loss)
+
+        def read(reading: Reading) -> tuple[Estimate, float]:
+            of = reading.distribution
+            if cost is absolute and (median := self.median) is not None:
+                if self._power == 0:
+                    return Estimate(median, np.inf), 0
+                miss = pooled((reading.p * abs(reading.x - median)).sum(axis=1))
+                return Estimate(
+                    median, miss.value
+                ), miss.error and miss.error / miss.value / MOMENT_TARGET
+            if isinstance(of, Belief):
+                return of.estimate(cost), 0
+            guess, miss = minimise(of, cost)
+            size = abs(miss.value) + np.ptp(cost(np.array(guess.value), np.array(self._spread)))
+            excess = max(guess.error / self._width, miss.error / (size or 1)) / QUANTILE_TARGET
+            return Estimate(guess.value, miss.value), excess
+
+        if cost is squared and not self.discrete:
+            if self.mean is not None:
+                return Estimate(self.mean, np.inf if self.sd is None else self.sd**2)
+        elif (estimate := settle(self._readings(), read)) is not None:
+            return estimate
+        raise FitError(
+            f"`{self.name}` has no best guess under this loss that can be had to the target "
+            'accuracy: the expected loss may be infinite, or level. Try "absolute".'
+        )
+
+    @quietly
+    def histogram(self, bins: int = 100, mass: float = 0.998) -> tuple[Array, Array]:
+        """For drawing: bin edges, and each bin's probability. Few candidates get a bin each."""
+        of, tail = self._first.distribution, (1 - mass) / 2
+        if isinstance(of, Marginal):
+            low, high = (figure.value for figure in of.quantiles([tail, 1 - tail]))
+            core = self._spread
+            reach = 1.5 * (core[-1] - core[0]) or np.inf  # a heavy tail would squash the rest
+            edges = np.linspace(max(low, core[0] - reach), min(high, core[-1] + reach), bins + 1)
+            return edges, np.diff(of.curve(edges))
+        low, high = of.interval(mass)
+        values = of.values[(of.values >= low) & (of.values <= high)]
+        gap = np.diff(values).min() if len(values) > 1 else 1.0
+        step = gap * np.ceil(((high - low) / gap + 0.5) / bins)
+        edges = low - gap / 2 + step * np.arange((high - low + gap / 2) // step + 2)
+        return edges, np.histogram(of.values, edges, weights=of.p)[0]
+
+    @quietly
+    def figures(self) -> dict[str, float | None]:
+        """The mean, the sd and the 5%, 50% and 95% quantiles."""
+        return {name: self._standard(name, alone=False) for name in ("mean", "sd", *LEVELS)}
+
+    @property
+    def warnings(self) -> list[str]:
+        """Why any of the standard figures is None."""
+        missing = [name for name, value in self.figures().items() if value is None]
+        return [self._why_missing(missing)] if missing else []
+
+    def __str__(self) -> str:
+        from gridbayes.posterior.summary import figures_table
+
+        return "\n".join([figures_table([self]), *map(text.paragraph, self.warnings)])
+
+    def _standard(self, name: str, alone: bool = True) -> float | None:
+        if name not in self._figures:
+            self._figures[name] = self._compute(name)
+        if self._figures[name] is None and alone and not self._named:
+            warn(self._why_missing([name]))
+        return self._figures[name]
+
+    @quietly
+    def _compute(self, name: str) -> float | None:
+        if self._solved:
+            return float(self._solved.figures[name].value) if name in self._solved.figures else None
+        if self._undefined or (name in ("mean", "sd") and self._power <= (name == "sd")):
+            return None
+        if name == "sd" and self._standard("mean", alone=False) is None:
+            return None
+
+        def read(reading: Reading) -> tuple[float, float]:
+            summary = reading.summary
+            excess = summary.excess(name)
+            if name == "mean" and summary.excess("sd") > 30:  # an sd that runs away is no yardstick
+                excess = summary.figures[name].error / summary.width / MOMENT_TARGET
+            return float(summary.figures[name].value), excess
+
+        return settle(self._readings(), read)
+
+    def _why_missing(self, figures: list[str]) -> str:
+        if self._undefined:
+            return f"`{self.name}` has no summary. {self._undefined}"
+        what = " and ".join(figures)
+        if self._power < 2 and set(figures) <= {"mean", "sd"}:
+            verb = "do" if len(figures) > 1 else "does"
+            return (
+                f"The {what} of `{self.name}` {verb} not exist, because its tails are too heavy. "
+                "Use its median and intervals."
+            )
+        return (
+            f"The {what} of `{self.name}` cannot be had to the target accuracy, or may not exist. "
+            "Try a simpler expression, such as its log."
+        )
+
+    def _settle(self, what: str, read: Callable[[Reading], tuple[Answer, float]]) -> Answer | None:
+        answer = None if self._undefined else settle(self._readings(), read)
+        if answer is None:
+            warn(self._why_missing([what]))
+        return answer
+
+    def _readings(self) -> Iterator[Reading]:
+        """On ever finer cells. The smaller readings are kept for the next figure."""
+        kept = self._kept
+        yield from kept
+        for cells in self._fitted.ladder(self._formula, skip=len(kept)):
+            reading = Reading(self._fitted, self._formula, cells)
+            if reading.p.size <= 2**17 or not kept:
+                self._kept = kept = (*kept, reading)
+            yield reading
+
+    @property
+    def _first(self) -> Reading:
+        return next(self._readings())
+
+    @cached_property
+    def _undefined(self) -> str:
+        try:
+            if not self._solved:
+                next(self._readings())
+        except Undefined as error:
+            return str(error)
+        return ""
+
+    @cached_property
+    def _power(self) -> int:
+        if self._solved:
+            return sum(name in self._solved.figures for name in ("mean", "sd"))
+        return self._fitted.highest_moment(self._formula)
+
+    @property
+    def _width(self) -> float:
+        return (self._solved or self._first.summary).width
+
+    @property
+    def _spread(self) -> list[float]:
+        figures: dict[str, Figure] = (self._solved or self._first.summary).figures
+        return [figures[name].value for name in LEVELS]
+
+    def _unit(self, value: float) -> float:
+        """The width, or more for a point so far out in a heavy tail that widths mean little."""
+        return max(self._width, abs(value - self._spread[1]) / 10)

@@ -1,0 +1,36 @@
+"""What all results share."""
+
+import warnings
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from gridbayes.errors import AccuracyWarning
+
+# Far out in a tail, overflow and log(0) are routine, and mean a weight of zero.
+quietly = np.errstate(all="ignore")
+
+
+class Result:
+    """Immutable. It prints as text in a terminal and shows as HTML in a notebook."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(f"Results are immutable, so `{name}` cannot be set.")
+        super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return str(report_module("notebook").display(self))
+
+
+def report_module(name: str) -> Any:
+    """The report sits above the results that it draws, so they call it only by name, on demand."""
+    return import_module(f"gridbayes.report.{name}")
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, AccuracyWarning, stacklevel=4)
