@@ -77,7 +77,7 @@ def test_ticks_are_few_and_say_their_own_values(low, log_width, about):
     width = max(abs(low), 1e-9) * 10**log_width
     ticks = Axis("", low, low + width, about).scale([]).ticks
     assert 1 <= len(ticks) <= 2 * about
-    for at, name in ticks.items():
+    for at, name in ticks:
         said = float(name.replace(",", "").replace("−", "-"))
         assert said == pytest.approx(at, abs=width / 1000, rel=0)
 

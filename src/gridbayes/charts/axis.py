@@ -36,7 +36,7 @@ class Axis:
             high = float(most + headroom * (most - low)) if high is None else high
         if high <= low:
             high = low + (abs(low) or 1.0)
-        return Scale(low, high, self._ticks(low, high))
+        return Scale(low, high, tuple(self._ticks(low, high).items()))
 
     def _ticks(self, low: float, high: float) -> dict[float, str]:
         if isinstance(self.ticks, Mapping):
@@ -53,7 +53,7 @@ class Axis:
 class Scale:
     low: float
     high: float
-    ticks: Mapping[float, str]
+    ticks: tuple[tuple[float, str], ...]
 
     def share(self, values: ArrayLike) -> Array:
         """How far along the axis each value lies, from 0 to 1."""

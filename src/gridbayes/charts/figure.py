@@ -1,6 +1,7 @@
 """A chart's frame: its title, legend, axes and the description that a screen reader speaks."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal
 
 from markupsafe import Markup
@@ -34,7 +35,7 @@ def chart(
         "svg", _grid(up), shapes, viewBox=f"0 0 {SIDE} {SIDE}", preserveAspectRatio="none"
     )
     plot = drawing(title, description, stretched, _ticks(across, up), words, class_="plot")
-    gutter = max(map(len, up.ticks.values()), default=0)
+    gutter = max((len(name) for _, name in up.ticks), default=0)
     return tag(
         "figure",
         tag("figcaption", title),
@@ -59,17 +60,19 @@ def panels(*figures: object, class_: str = "") -> Markup:
     return tag("div", figures, class_=f"panels {class_}".rstrip())
 
 
+@lru_cache(256)  # axes seldom change from one step of a simulator to the next
 def _grid(y: Scale) -> Markup:
-    levels = "".join(f"M0 {y.down(at)}H{SIDE}" for at in y.ticks)
+    levels = "".join(f"M0 {y.down(at)}H{SIDE}" for at, _ in y.ticks)
     return join(
         tag("path", class_="grid", d=levels), tag("path", class_="axis", d=f"M0 {SIDE}H{SIDE}")
     )
 
 
+@lru_cache(256)
 def _ticks(x: Scale, y: Scale) -> Markup:
     """A narrow chart hides the ticks of class `minor`, so that the rest do not collide."""
     last = len(x.ticks) - 1
-    crowded = sum(len(name) + 2 for name in x.ticks.values())  # the width they need, in characters
+    crowded = sum(len(name) + 2 for _, name in x.ticks)  # the width they need, in characters
     minor = "minor" if crowded <= 36 else "minor long"
     below = (
         tag(
@@ -79,10 +82,9 @@ def _ticks(x: Scale, y: Scale) -> Markup:
             y="100%",
             class_=minor if (i % 2 if last % 2 == 0 else i % last) else None,
         )
-        for i, (at, name) in enumerate(x.ticks.items())
+        for i, (at, name) in enumerate(x.ticks)
     )
     beside = (
-        tag("text", name, y=f"{(y.high - at) / (y.high - y.low):.2%}")
-        for at, name in y.ticks.items()
+        tag("text", name, y=f"{(y.high - at) / (y.high - y.low):.2%}") for at, name in y.ticks
     )
     return join(tag("g", below, class_="x-ticks"), tag("g", beside, class_="y-ticks"))

@@ -1,6 +1,7 @@
 """HTML and SVG from Python values. Text is escaped unless it is already `Markup`."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from html import escape
 
 from markupsafe import Markup
@@ -21,8 +22,7 @@ def tag(element: str, /, *children: object, **attributes: object) -> Markup:
     opening = element
     for key, value in attributes.items():
         if value is not None and value is not False:
-            opening += " " + key.rstrip("_").replace("_", "-")
-            opening += "" if value is True else f'="{escape(str(value))}"'
+            opening += _name(key) if value is True else f'{_name(key)}="{escape(str(value))}"'
     closing = "" if element in VOID else f"</{element}>"
     return Markup(f"<{opening}>{''.join(map(_html, children))}{closing}")
 
@@ -35,6 +35,11 @@ def table(caption: str, headings: Sequence[object], rows: Iterable[Sequence[obje
         for name, *cells in rows
     )
     return tag("table", tag("caption", caption), tag("thead", head), tag("tbody", body))
+
+
+@cache
+def _name(key: str) -> str:
+    return " " + key.rstrip("_").replace("_", "-")
 
 
 def _html(child: object) -> str:

@@ -16,8 +16,9 @@ def answer(address: str, request: str) -> str:
 
 
 def warm_up(address: str) -> None:
-    """Imports and draws a simulator once, so that the reader's first click is as quick as any."""
-    _find(address)().view()
+    """Tries each action once, so that the reader's first click is as quick as any."""
+    for name in _find(address).actions():
+        answer(address, json.dumps({"state": "", "actions": [[name, None]]}))
 
 
 def _find(address: str) -> type[Simulator]:

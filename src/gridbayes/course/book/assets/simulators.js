@@ -143,8 +143,9 @@ class Simulator {
     this.morph(reply.html);
     this.notify(reply.problem);
     this.section.querySelector(".permalink").search = this.query(location.search);
-    // Browsers ration changes of address.
-    this.saving ??= setTimeout(() => this.save(), 350);
+    // Browsers ration changes of address, and are slow to make them, so wait for a lull.
+    clearTimeout(this.saving);
+    this.saving = setTimeout(() => this.save(), 300);
   }
 
   morph(html) {
@@ -229,7 +230,6 @@ class Simulator {
   }
 
   save() {
-    this.saving = null;
     const address = new URL(location);
     address.search = this.query(address.search);
     history.replaceState(null, "", address);

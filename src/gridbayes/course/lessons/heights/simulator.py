@@ -1,12 +1,13 @@
 """Step through the heights, and watch a surface tighten around two unknowns."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
 from markupsafe import Markup
 
-from gridbayes.belief import Array, Joint
+from gridbayes.belief import Array, Belief, Joint
 from gridbayes.charts import Area, Axis, Bars, Line, Points, Rule, chart, heat_map, join, panels
 from gridbayes.course import Simulator, action, button, buttons, integer, percent, play, slider
 
@@ -75,7 +76,7 @@ class Heights(Simulator):
         )
 
     def status(self) -> str:
-        mu, sigma = (self.posterior.marginal(name).mean for name in ("mu", "sigma"))
+        mu, sigma = (belief.mean for belief in marginals(self.seen).values())
         means = f"Averaged over the whole surface, μ is {mu:.3f} and σ is {sigma:.3f}."
         if not self.seen:
             return f"No heights yet, so this is the prior. {means}"
@@ -88,7 +89,7 @@ class Heights(Simulator):
         return panels(mean, sd, self.fitted_bell())
 
     def marginal(self, name: str, words: str, axis: Axis) -> Markup:
-        belief, first = self.posterior.marginal(name), posteriors()[0].marginal(name)
+        belief, first = marginals(self.seen)[name], marginals(0)[name]
         marks = [
             Area(belief.values, belief.p, tone="posterior"),
             Line(first.values, first.p, tone="prior", dash="dashed", label="Prior"),
@@ -100,7 +101,7 @@ class Heights(Simulator):
         return chart(f"Marginal of the {words}", note, marks, x, y, size="small", note=note)
 
     def fitted_bell(self) -> Markup:
-        mu, sigma = (self.posterior.marginal(name).mean for name in ("mu", "sigma"))
+        mu, sigma = (belief.mean for belief in marginals(self.seen).values())
         seen = HEIGHTS[: self.seen]
         density = np.histogram(seen, BINS)[0] / max(self.seen, 1) / np.diff(BINS)
         marks = [
@@ -111,6 +112,11 @@ class Heights(Simulator):
         note = f"Centred on {mu:.1f} cm, with sd {sigma:.1f}"
         x, y = Axis("cm", 125, 185, ticks=[130, 155, 180]), Axis("", 0, ticks=0)
         return chart("The fitted bell", note, marks, x, y, size="small", note=note)
+
+
+@cache
+def marginals(seen: int) -> dict[str, Belief]:
+    return {name: posteriors()[seen].marginal(name) for name in ("mu", "sigma")}
 
 
 def surface(title: str, log_weights: Array, tone: str) -> Markup:
