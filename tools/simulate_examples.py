@@ -1,0 +1,67 @@
+"""Write the simulated data of gridbayes/examples. Each function states the truth behind one file."""
+
+from pathlib import Path
+
+import numpy as np
+
+FOLDER = Path(__file__).parents[1] / "src" / "gridbayes" / "examples"
+
+
+def ab_test(rng):
+    visitors = rng.poisson(150, 14)
+    return {
+        "day": np.repeat(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"], 2),
+        "variant": ["A", "B"] * 7,
+        "visitors": visitors,
+        "sales": rng.binomial(visitors, [0.10, 0.12] * 7),
+    }
+
+
+def prevalence(rng):
+    infected, sensitivity, specificity = 0.04, 0.85, 0.98
+    tested = rng.integers(150, 350, 5)
+    rate = infected * sensitivity + (1 - infected) * (1 - specificity)
+    return {
+        "district": ["north", "east", "south", "west", "centre"],
+        "tested": tested,
+        "positive": rng.binomial(tested, rate),
+    }
+
+
+def replace_or_keep(rng):
+    life, watched = 50 * rng.weibull(2.2, 40), rng.uniform(12, 60, 40)
+    return {
+        "pump": np.arange(1, 41),
+        "months": np.minimum(life, watched).round(1),
+        "running": (life > watched).astype(int),
+    }
+
+
+def dose_response(rng):
+    ed50, slope = 55, 2.0
+    dose = np.array([10, 20, 40, 80, 160, 320])
+    killed = rng.binomial(20, 1 / (1 + (ed50 / dose) ** slope))
+    return {"dose": dose, "weeds": [20] * 6, "killed": killed}
+
+
+def change_point(rng):
+    week = np.arange(1, 53)
+    return {"week": week, "complaints": rng.poisson(np.where(week < 31, 4.0, 7.0))}
+
+
+def word_pool(rng):
+    words, known, asked = np.array([400, 600, 1000]), np.array([370, 430, 420]), [15, 20, 25]
+    return {
+        "band": ["common", "middling", "rare"],
+        "words": words,
+        "asked": asked,
+        "correct": rng.hypergeometric(known, words - known, asked),
+    }
+
+
+if __name__ == "__main__":
+    for simulate in ab_test, prevalence, replace_or_keep, dose_response, change_point, word_pool:
+        columns = simulate(np.random.default_rng(1))
+        rows = [columns, *zip(*columns.values(), strict=True)]
+        lines = ["# Simulated data", *(",".join(map(str, row)) for row in rows)]
+        (FOLDER / f"{simulate.__name__}.csv").write_text("\n".join(lines) + "\n")
