@@ -1,9 +1,11 @@
 """A link that a teacher has handed out must open the same state in every later release."""
 
 import json
+from pathlib import Path
 
 import pytest
 
+from gridbayes.course.book import Book
 from gridbayes.course.exchange import MOST_ACTIONS, respond
 from gridbayes.course.lessons.decide.bet import Bet
 from gridbayes.course.lessons.decide.sampler import Sampler
@@ -47,6 +49,18 @@ def test_published_links(query, state):
 def test_a_malformed_link_names_its_fault(query, cause):
     with pytest.raises(Error, match=cause):
         Globe.decode(query)
+
+
+def test_published_fields_keep_their_names_defaults_and_ranges():
+    """The file gives each field's default, then values that links may hold. Only add to it."""
+    published = json.loads(Path(__file__).with_name("published_fields.json").read_text())
+    pages = Book().articles
+    kinds = {f"{a.lesson.page}?{k.slug()}": k for a in pages for k in a.simulators.values()}
+    for field, (default, *others) in published.items():
+        simulator, _, name = field.rpartition(".")
+        assert kinds[simulator].decode(f"{name}={default}") == kinds[simulator](), field
+        for value in others:
+            assert kinds[simulator].decode(f"{name}={value}").encode() == f"{name}={value}", field
 
 
 def test_a_refused_action_loses_no_other():
