@@ -1,4 +1,4 @@
-"""Write the simulated data of gridbayes/examples. Each function states the truth behind one file."""
+"""Write the simulated data of gridbayes/examples. Each function states the truth behind a file."""
 
 from pathlib import Path
 

@@ -1,5 +1,7 @@
 """The command line: arguments in, text or JSON out. The engine loads only once it is needed."""
 
+import io
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -63,7 +65,9 @@ def examples(
     """Copy the example models and their data into a folder."""
     from gridbayes.examples import copy
 
-    print(*copy(directory), sep="\n")
+    files = copy(directory)
+    print(*files, sep="\n")
+    print(f"\nTry: gridbayes fit {shlex.join(map(str, files[:2]))}", flush=True)
 
 
 @app.command()
@@ -111,12 +115,14 @@ def fit(
     from gridbayes.engine.selection import Selection
 
     selection = Selection(where, drop_missing, sheet, decimal)
-    print(run(Request(model, data, selection, prob or [], as_json, report, by, plan, cost, check)))
+    request = Request(model, data, selection, prob or [], as_json, report, by, plan, cost, check)
+    print(run(request), flush=True)  # a closed pipe shows now, while Typer can still end quietly
 
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):  # a console that lacks a character must not crash
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
     try:
         app()
     except Error as error:

@@ -3,6 +3,7 @@
 import json
 import sys
 from dataclasses import asdict, dataclass
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from gridbayes.errors import Error
 from gridbayes.posterior import text
 from gridbayes.posterior.answers import answer
 from gridbayes.posterior.fitting import fit
+
+Output = tuple[dict[str, Any], list[object]]  # as plain data, and as results to print
 
 
 @dataclass(frozen=True)
@@ -31,29 +34,36 @@ class Request:
 
 def run(request: Request) -> str:
     """What to print."""
-    data = (
-        Upload("stdin", sys.stdin.buffer.read(MAX_BYTES + 1))
-        if request.data == "-"
-        else request.data
-    )
+    data: str | Upload | None = request.data
+    if data == "-":
+        data = Upload("stdin", sys.stdin.buffer.read(MAX_BYTES + 1))
     with progress():
-        found, sections = _segments(request, data) if request.by else _single(request, data)
-    return (
-        json.dumps(found, indent=2, allow_nan=False) if request.as_json else "\n\n".join(sections)
-    )
+        found, sections = (_single if request.by is None else _segments)(request, data)
+        if request.as_json:
+            return json.dumps(_finite(found), indent=2, allow_nan=False)
+        return text.printable("\n\n".join(map(str, sections)))
 
 
-def _single(request: Request, data: Any) -> tuple[dict[str, Any], list[str]]:
+def _finite(value: Any) -> Any:
+    """JSON has no infinity and no NaN."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not isfinite(value) else value
+
+
+def _single(request: Request, data: Any) -> Output:
     posterior = fit(request.model, data, **asdict(request.selection))
     found, extras = answer(posterior, request.conditions), list[object]()
     if request.conditions:
-        lines = (
-            f"P({condition}) = {text.percent(p)}" for condition, p in found["probabilities"].items()
-        )
-        extras.append("\n".join([*lines, *found["warnings"][len(posterior.warnings) :]]))
-    plan: int | Path | None = None
+        chances = found["probabilities"].items()
+        lines = [f"P({condition}) = {text.percent(p)}" for condition, p in chances]
+        notes = found["warnings"][len(posterior.warnings) :]
+        extras.append("\n".join([*lines, *map(text.paragraph, notes)]))
+    plan: float | Path | None = None
     if request.plan is not None:
-        plan = int(request.plan) if request.plan.isdecimal() else Path(request.plan)
+        plan = _plan(request.plan)
         extras.append(worth := posterior.value_of(plan))
         found["value_of"] = {k: getattr(worth, k) for k in ("value", "error", "observations")}
     if request.cost is not None:
@@ -73,20 +83,28 @@ def _single(request: Request, data: Any) -> tuple[dict[str, Any], list[str]]:
     if request.report:
         posterior.report(request.report, plan, request.cost)
         extras.append(f"Wrote {request.report}.")
-    return found, [] if request.as_json else [str(part) for part in (posterior, *extras)]
+    return found, [posterior, *extras]
 
 
-def _segments(request: Request, data: Any) -> tuple[dict[str, Any], list[str]]:
+def _plan(option: str) -> float | Path:
+    try:
+        return float(option)
+    except ValueError:
+        return Path(option)
+
+
+def _segments(request: Request, data: Any) -> Output:
     from gridbayes.posterior.segments import fit_by
 
-    assert request.by
+    assert request.by is not None
     if data is None:
         raise Error("--by needs data to split. Give a data file after the model.")
     if request.report or request.plan or request.cost is not None or request.check:
         raise Error(
-            "--report, --plan, --cost and --check are for one fit. Pick a segment with --where instead of --by."
+            "--report, --plan, --cost and --check are for one fit. "
+            "Pick a segment with --where instead of --by."
         )
     segments = fit_by(
         request.model, data, request.by, prob=request.conditions, **asdict(request.selection)
     )
-    return segments.to_dict(), [] if request.as_json else [str(segments)]
+    return segments.to_dict(), [segments]

@@ -1,7 +1,7 @@
 """Files and frames as columns. `read` gives a `Table`, which converts each column on demand."""
 
 from gridbayes.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS
-from gridbayes.data.sources import Upload, read, utf8
+from gridbayes.data.sources import Upload, local, read, utf8
 from gridbayes.data.table import Table
 
-__all__ = ["MAX_BYTES", "MAX_COLUMNS", "MAX_ROWS", "Table", "Upload", "read", "utf8"]
+__all__ = ["MAX_BYTES", "MAX_COLUMNS", "MAX_ROWS", "Table", "Upload", "local", "read", "utf8"]

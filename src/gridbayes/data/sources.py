@@ -34,7 +34,7 @@ def read(source: Any, *, sheet: str | None = None, decimal: str | None = None) -
         raise DataError(f'The decimal mark is "." or ",", not {decimal!r}.')
     notation = Notation(decimal, decimal or ".")
     if isinstance(source, str | os.PathLike):
-        source = _load(Path(source))
+        source = _load(local(source))
     if isinstance(source, Upload):
         return _read_file(source, sheet, notation)
     if isinstance(source, Table):
@@ -46,6 +46,11 @@ def read(source: Any, *, sheet: str | None = None, decimal: str | None = None) -
     if names := getattr(getattr(source, "dtype", None), "names", None):  # a NumPy record array
         return frames.from_columns(((name, source[name]) for name in names), notation)
     return frames.from_frame(source, notation)
+
+
+def local(path: str | os.PathLike[str]) -> Path:
+    """With `~` as the home folder, if there is one."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def _load(path: Path) -> Upload:

@@ -115,6 +115,10 @@ class Table:
         part._rows = rows % max(len(self), 1) if self._rows is None else self._rows[rows]
         return part
 
+    def renamed(self, source: str) -> Table:
+        """The same rows, said to come from elsewhere."""
+        return Table(self.names, map(self._at, range(len(self.names))), source, self.row_numbers)
+
     def select(self, names: Iterable[str]) -> Table:
         """Only the named columns."""
         found = list(dict.fromkeys(map(self._require, names)))

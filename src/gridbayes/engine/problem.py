@@ -4,19 +4,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.data import Table, read
-from gridbayes.engine.roles import Roles, names_in
+from gridbayes.data import Table
+from gridbayes.engine.roles import Roles, inline_table
 from gridbayes.engine.scope import Scope, VariesByRow, table_of
 from gridbayes.errors import DataError, FitError
 from gridbayes.model.analysis import Range, bounds
 from gridbayes.model.distribution import Distribution
 from gridbayes.model.formula import Formula, Value, names, take_rows
-from gridbayes.model.syntax import Constant, Expression, Statement
+from gridbayes.model.structure import cycle_error
+from gridbayes.model.syntax import Call, Constant, Expression, Statement, names_in
 
 MAX_CELLS = 20_000_000
 MAX_PARAMETERS = 20_000
@@ -59,9 +60,11 @@ class Observation:
         return distribution.log_density_inside(self.x), distribution.slack(self.x)
 
     def describe(self, which: Array) -> str:
-        mask = np.zeros(len(self.table), bool)
-        mask[self.rows[np.broadcast_to(which, self.rows.shape)]] = True
-        return self.table.describe(mask, *self.columns)
+        return self.describe_rows(self.rows[np.broadcast_to(which, self.rows.shape)])
+
+    def describe_rows(self, rows: Array) -> str:
+        """Rows of the table, with the values in them that this line uses."""
+        return self.table.describe(np.isin(np.arange(len(self.table)), rows), *self.columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,40 +118,48 @@ def bind(roles: Roles, outcomes: Iterable[Statement] = ()) -> Problem:
     """Fill in the data. `outcomes` are lines without data that are not to become parameters."""
     scope = Scope(roles)
     left_out = {statement.target.name for statement in outcomes}
-    observations = tuple(o for statement in roles.observed for o in _observations(scope, statement))
+    _refuse_too_many(roles)
+    # A prior that clashes with a column also spoils the lines that use it, so it is met first.
+    lines = sorted(roles.observed, key=lambda line: line.target.name not in roles.model.used)
+    parts = {id(line): list(_observations(scope, line)) for line in lines}
+    observations = tuple(part for line in roles.observed for part in parts[id(line)])
     derived = {}
     for name, member in roles.members.items():
-        if member.statement.kind == "=" and not isinstance(member.statement.body, Constant):
+        given = isinstance(member.statement.body, Constant) or name in roles.outcomes
+        if member.statement.kind == "=" and not given:
             with suppress(VariesByRow):
                 derived[name] = scope.member(name)
     payoffs = {
         name: scope.within(action.labels).value(action.statement.body)
         for name, action in roles.actions.items()
     }
-    return Problem(
-        scope, _parameters(roles, _priors(scope, left_out)), observations, derived, payoffs
-    )
-
-
-def _priors(scope: Scope, left_out: set[str]) -> dict[str, Distribution]:
-    members = {n: m for n, m in scope.roles.members.items() if m.statement.kind == "~"}
-    if len(members) > MAX_PARAMETERS:
-        raise FitError(
-            f"The model has {len(members):,} parameters, past the limit of {MAX_PARAMETERS:,}. "
-            "Check that its groups are the columns you meant, or fit them apart with `by`."
-        )
-    return {
+    priors = {
         name: scope.within(member.labels).distribution(member.statement)
-        for name, member in members.items()
-        if name not in left_out
+        for name, member in roles.members.items()
+        if member.statement.kind == "~" and name not in left_out
     }
+    return Problem(scope, _parameters(roles, priors), observations, derived, payoffs)
+
+
+def _refuse_too_many(roles: Roles) -> None:
+    count = sum(member.statement.kind == "~" for member in roles.members.values())
+    if count > MAX_PARAMETERS:
+        raise FitError(
+            f"The model has {count:,} parameters, past the limit of {MAX_PARAMETERS:,}. Check "
+            "that its groups are the columns you meant, or fit them apart with --by "
+            "(in Python, gb.fit_by)."
+        )
 
 
 def _parameters(roles: Roles, priors: Mapping[str, Distribution]) -> dict[str, Parameter]:
     parameters: dict[str, Parameter] = {}
     ranges: dict[str, Range] = {}
-    graph = {name: sorted(prior.names) for name, prior in priors.items()}
-    for name in TopologicalSorter(graph).static_order():
+    try:
+        order = [*TopologicalSorter({n: sorted(p.names) for n, p in priors.items()}).static_order()]
+    except CycleError as error:
+        circle = error.args[1][::-1]
+        raise cycle_error(roles.members[circle[0]].statement.place, circle) from None
+    for name in order:
         statement, prior = roles.members[name].statement, priors[name]
         if statement.censored:
             raise statement.censored.place.error(
@@ -183,9 +194,7 @@ def _stated_grid(statement: Statement, prior: Distribution) -> Array:
 def _observations(scope: Scope, statement: Statement) -> Iterator[Observation]:
     roles, name = scope.roles, statement.target.name
     uses = roles.inputs(statement)
-    table = table_of(roles, uses)
-    if table is None:
-        table = read({name: [0]})
+    table = table_of(roles, uses) or inline_table({name: (0.0,)})  # one row, for `y = 3 + 3`
     columns = tuple(roles.columns(uses))
     for part in scope.over(table, uses):
         assert isinstance(part.rows, np.ndarray)
@@ -193,19 +202,24 @@ def _observations(scope: Scope, statement: Statement) -> Iterator[Observation]:
         _refuse_non_observation(statement, x, distribution)
         x = np.broadcast_to(x, part.rows.shape)
         whole = Observation(statement, table, part.rows, columns, x, distribution)
-        if not statement.censored:
+        if statement.censored:
+            yield from _by_censoring(whole, statement.censored, part)
+        else:
             yield whole
-            continue
-        flag = part.value(statement.censored.args[0])
-        if isinstance(flag, Formula):
-            raise statement.censored.place.error("`censored` takes a column of 0s and 1s.")
-        if (odd := ~np.isin(flag, (0, 1))).any():
-            raise DataError(
-                f"`{statement.censored.place}` needs 0 or 1, but see {whole.describe(odd)}."
-            )
-        for censored in (False, True):
-            if (keep := np.broadcast_to(flag == censored, x.shape)).any():
-                yield replace(whole.take(keep), censored=censored)
+
+
+def _by_censoring(whole: Observation, suffix: Call, scope: Scope) -> Iterator[Observation]:
+    flag = scope.value(suffix.args[0])
+    if isinstance(flag, Formula):
+        raise suffix.place.error("`censored` takes a column of 0s and 1s, and not a parameter.")
+    if (odd := ~np.isin(flag, (0, 1))).any():
+        raise DataError(
+            f"Line {suffix.place.line}: `{suffix.place}` needs 0 or 1; see {whole.describe(odd)}. "
+            "Write 1 where the true value is larger than the one recorded, and 0 where it is exact."
+        )
+    for censored in (False, True):
+        if (keep := np.broadcast_to(flag == censored, whole.x.shape)).any():
+            yield replace(whole.take(keep), censored=censored)
 
 
 def _refuse_non_observation(statement: Statement, x: Value, distribution: Distribution) -> None:
@@ -214,8 +228,9 @@ def _refuse_non_observation(statement: Statement, x: Value, distribution: Distri
         raise error(f"`{name}` is defined twice, by `~` and by `=`. Remove or rename one.")
     if not distribution.names:
         raise error(
-            f"This looks like a prior, but its name clashes with the data `{name}`, and as an "
-            "observation it depends on no parameter. Rename the parameter."
+            f"This looks like a prior, but `{name}` clashes with data of that name, and as an "
+            "observation the line depends on no parameter. Rename the parameter or, if the line "
+            "describes the data, put an unknown among its arguments."
         )
     if statement.grid:
         raise error(f"`{name}` is observed, so it has no grid. Put `grid` on a parameter.")

@@ -7,10 +7,10 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.data import Table
-from gridbayes.engine.roles import Roles, names_in
+from gridbayes.engine.roles import Roles
 from gridbayes.errors import DataError, ModelError
 from gridbayes.model.distribution import FAMILIES, Distribution
-from gridbayes.model.formula import Formula, Value, Variable, names
+from gridbayes.model.formula import Value, Variable
 from gridbayes.model.functions import CONSTANTS, FUNCTIONS, OPERATORS, STATISTICS
 from gridbayes.model.syntax import (
     Call,
@@ -20,10 +20,10 @@ from gridbayes.model.syntax import (
     Statement,
     indexed,
     listing,
-    suggest,
+    names_in,
 )
 
-MAX_CHAIN = 300
+MAX_CHAIN = 250
 
 
 class VariesByRow(ModelError):
@@ -38,20 +38,21 @@ class Scope:
     labels: Mapping[str, str] = field(default_factory=dict)  # what these rows share, by column
     new: bool = False  # the rows are planned, or to be predicted
     statistics: dict[int, tuple[Call, float]] = field(default_factory=dict)
-    known: dict[str, Value] = field(default_factory=dict)
+    known: dict[str, Value] = field(default_factory=dict)  # members, for these rows and labels
+    numbers: dict[str, Array] = field(default_factory=dict)  # whole columns, shared by all parts
 
     def over(self, table: Table, uses: list[Name], new: bool = False) -> Iterator["Scope"]:
         """A scope for each set of the table's rows that pick the same group members."""
         reached = self.roles.reach(uses)
         columns = list(dict.fromkeys(filter(None, map(self.roles.group_column, reached))))
-        whole = replace(self, table=table, rows=np.arange(len(table)), new=new, known={})
+        whole = Scope(self.roles, table, np.arange(len(table)), {}, new, self.statistics)
         if not columns:
             yield whole
             return
         labels, codes = zip(*map(table.labels, columns), strict=True)
         order = np.lexsort(codes[::-1])
         changes = np.flatnonzero(np.diff(np.stack(codes)[:, order]).any(axis=0)) + 1
-        for rows in np.split(order, changes):
+        for rows in np.split(order, changes) if len(table) else ():
             shared = {
                 c: k[code[rows[0]]] for c, k, code in zip(columns, labels, codes, strict=True)
             }
@@ -85,12 +86,17 @@ class Scope:
             case Call(function="==" | "!=", args=(a, b)) if self._is_text(a) or self._is_text(b):
                 return 1.0 * (self._same_text(a, b) == (expression.function == "=="))
             case Call(function=function) if function in STATISTICS:
-                return self._statistic(expression)
+                return self._statistic(expression, depth)
         args = [self.value(arg, depth + 1) for arg in expression.args]
         result = (OPERATORS.get(expression.function) or FUNCTIONS[expression.function][0])(*args)
-        if isinstance(result, float) and not np.isfinite(result) and np.isfinite(args).all():
+        if isinstance(result, float) and not np.isfinite(result) and not self._meant(result, args):
             raise expression.place.error(f"This comes to {result}. Make it a finite number.")
         return result
+
+    @staticmethod
+    def _meant(result: float, args: list[Value]) -> bool:
+        """An infinity that was written as one, as in `-inf`."""
+        return bool(np.isinf(result) and np.isinf(args).any())
 
     def member(self, name: str, depth: int = 0) -> Value:
         if name not in self.known:
@@ -103,27 +109,30 @@ class Scope:
         return self.known[name]
 
     def _name(self, use: Name, depth: int) -> Value:
-        roles = self.roles
-        if use.index is None:
-            if self._is_column(use.name):
-                table, rows = self._rows_of(use, use.name)
-                return self._single(use, table.numbers(use.name)[rows])
-            return (
-                self.member(use.name, depth) if use.name in roles.members else CONSTANTS[use.name]
-            )
-        column = roles.group_column(use)
-        if column and column not in self.labels:
-            raise self._varies(use, f"Name one label, as in `{self._siblings(use.name)[0]}`.")
-        name = indexed(use.name, self.labels[column] if column else use.index)
-        if name not in roles.members:
-            siblings = self._siblings(use.name)
-            raise use.place.error(
-                f"There is no `{name}`: the group has {listing(siblings)}. Use one of those labels."
-            )
-        return self.member(name, depth)
+        if use.index is not None:
+            return self.member(self._picked(use, use.index), depth)
+        if self._is_column(use.name):
+            table, rows = self._rows_of(use.name)
+            if use.name not in self.numbers:
+                self.numbers[use.name] = table.numbers(use.name)
+            return self._single(use, self.numbers[use.name][rows])
+        if use.name in self.roles.members:
+            return self.member(use.name, depth)
+        return CONSTANTS[use.name]
 
-    def _siblings(self, group: str) -> list[str]:
-        return [name for name in self.roles.members if name.startswith(f"{group}[")]
+    def _picked(self, use: Name, index: str) -> str:
+        """The member of a group that these rows use."""
+        siblings = (name for name in self.roles.members if name.startswith(f"{use.name}["))
+        column = self.roles.group_column(use)
+        if column and column not in self.labels:
+            raise self._varies(use, f"Name one label, as in `{next(siblings, use.place)}`.")
+        name = indexed(use.name, self.labels[column] if column else index)
+        if name not in self.roles.members:
+            raise use.place.error(
+                f"There is no `{name}`: the group has {listing(siblings)}. "
+                "Use one of those labels, or give this one a line of its own."
+            )
+        return name
 
     def _is_column(self, name: str) -> bool:
         member = self.roles.members.get(name)
@@ -131,7 +140,7 @@ class Scope:
             return self.table is not None and name in self.table.names  # such as a larger `n`
         return self.roles.source(name) is not None
 
-    def _rows_of(self, use: Name, column: str) -> tuple[Table, Array | slice]:
+    def _rows_of(self, column: str) -> tuple[Table, Array | slice]:
         if self.table is not None:
             if self.new and not self.table.find(column):
                 raise DataError(
@@ -165,36 +174,35 @@ class Scope:
         return isinstance(expression, Constant) and isinstance(expression.value, str)
 
     def _same_text(self, a: Expression, b: Expression) -> Value:
+        """Letter case is ignored, since no column may have labels that differ only in it."""
         a, b = (b, a) if isinstance(a, Constant) else (a, b)
-        labels = self._labels(a)
-        if not isinstance(b, Constant):
-            if isinstance(b, Name) and b.name not in self.roles.members:
-                self.roles.check(b)
-            return labels == self._labels(b)
-        assert isinstance(a, Name)
-        word = f"{b.value:.15g}" if isinstance(b.value, float) else str(b.value)
-        seen = self.roles.rows_by_label(a.name)
-        if word.casefold() not in map(str.casefold, seen):
-            fix = suggest(word, seen, f"It has {listing(seen)}.")
-            raise b.place.error(f"The column `{a.name}` never has this label. {fix}")
-        return labels == word.casefold()
+        if isinstance(b, Constant):
+            return self._labels(a) == b.label.casefold()
+        return self._labels(a) == self._labels(b)
 
     def _labels(self, use: Expression) -> Value:
         if not (isinstance(use, Name) and use.index is None and self._is_column(use.name)):
             raise use.place.error("Only a column can be compared with text. Name a column here.")
-        table, rows = self._rows_of(use, use.name)
+        table, rows = self._rows_of(use.name)
         labels, codes = table.labels(use.name)
-        return self._single(use, np.array([label.casefold() for label in labels])[codes[rows]])
+        present, codes = np.unique(codes[rows], return_inverse=True)
+        return self._single(use, np.array([labels[i].casefold() for i in present], object)[codes])
 
-    def _statistic(self, call: Call) -> float:
+    def _statistic(self, call: Call, depth: int) -> float:
+        """Of all the rows that were fitted, whichever rows are in hand."""
         if id(call) not in self.statistics:
             uses = names_in(call.args[0])
             scope = Scope(self.roles, table_of(self.roles, uses), statistics=self.statistics)
-            values = scope.value(call.args[0])
-            if isinstance(values, Formula) or scope.table is None:
-                about = f", not on {listing(sorted(names(values)))}" if names(values) else ""
-                raise call.place.error(f"`{call.function}` works on a column of the data{about}.")
-            if np.size(values) < 2 and call.function == "sd":
+            try:
+                values = scope.value(call.args[0], depth + 1)
+            except VariesByRow:  # a group, as in mean(p[variant])
+                values = None
+            if not isinstance(values, np.ndarray):
+                raise call.place.error(
+                    f"`{call.function}` works on a column of the data, and not on parameters or "
+                    "single numbers. Name a column, or write the formula out."
+                )
+            if len(values) < 2 and call.function == "sd":
                 raise call.place.error("`sd` needs two rows or more. Put a number in its place.")
             self.statistics[id(call)] = call, float(STATISTICS[call.function](values))
         return self.statistics[id(call)][1]
@@ -202,13 +210,12 @@ class Scope:
 
 def table_of(roles: Roles, uses: list[Name]) -> Table | None:
     """The one table whose rows these names run over."""
-    tables = {
-        id(t): (name, t) for name in roles.columns(uses) if (t := roles.source(name)) is not None
-    }
+    tables = {table: name for name in roles.columns(uses) if (table := roles.source(name))}
     if len(tables) > 1:
-        (a, first), (b, second), *_ = tables.values()
+        (first, a), (second, b), *_ = tables.items()
         raise uses[0].place.error(
-            f"`{a}` ({len(first)} values) and `{b}` ({len(second)}) are used together but are not "
-            "columns of one table. Put both in the data file, or make them lists of one length."
+            f"`{a}` and `{b}` are used together but are not columns of one table: their lengths "
+            f"are {len(first):,} and {len(second):,}. Put both in the data file, or make them "
+            "lists of one length."
         )
-    return next((table for _, table in tables.values()), None)
+    return next(iter(tables), None)

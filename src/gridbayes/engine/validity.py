@@ -1,194 +1,157 @@
 """Refusing arguments and data that a family cannot take, rather than cutting them off silently."""
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
 from gridbayes.belief import Array
-from gridbayes.engine.problem import Observation, Problem
+from gridbayes.engine.probe import Probe
+from gridbayes.engine.problem import Observation, Parameter, Problem
 from gridbayes.errors import DataError
-from gridbayes.model.analysis import bounds
 from gridbayes.model.distribution import Distribution, infinite
 from gridbayes.model.family import NOT_NEGATIVE, PROBABILITY, Domain
-from gridbayes.model.formula import Formula, Value, by_row, names, parts, take_rows, where
-from gridbayes.model.program import evaluate
+from gridbayes.model.formula import Formula, Value, by_row, names
 from gridbayes.model.syntax import Call, Place, Statement, listing
 
-PROBES = 256
-INNER_DOMAINS = {
-    np.log: NOT_NEGATIVE,
-    np.sqrt: NOT_NEGATIVE,
-    np.power: NOT_NEGATIVE,
-    logit: PROBABILITY,
-}
+__all__ = ["Argument", "Probe", "arguments", "check", "check_arguments"]
+
+
+class Argument(NamedTuple):
+    place: Place
+    role: str  # such as "The `sigma` of Normal"
+    value: Value
+    domain: Domain
+
+
+def arguments(statement: Statement, of: Distribution) -> Iterator[Argument]:
+    assert isinstance(statement.body, Call)
+    family = of.family
+    written = zip(statement.body.args, family.args, family.domains.items(), strict=True)
+    for text, value, (name, domain) in written:
+        yield Argument(text.place, f"The `{name}` of {family.name}", value, domain)
 
 
 def check(problem: Problem) -> None:
     probe = Probe(problem)
     for parameter in problem.parameters.values():
-        statement, prior = parameter.statement, parameter.prior
-        for place, role, value, domain in arguments(statement, prior):
-            probe.check(place, role, value, domain)
-        low, high = prior.support()
-        if names(low, high) and not (infinite(low) or infinite(high)):
-            probe.check(statement.body.place, "The width of this prior", high - low, NOT_NEGATIVE)
-        elif not names(low, high) and not (low < high or (low == high and prior.family.discrete)):
-            raise (statement.truncated or statement.body).place.error(
-                f"This leaves `{parameter.name}` no values, from {low:g} up to {high:g}. "
-                "Give the lower bound first, and keep it below the upper."
-            )
-        if parameter.grid is not None:
-            ends = prior.log_density(parameter.grid[[0, -1]])
-            if np.isposinf(evaluate(ends, probe.points if prior.names else {})).any():
-                raise statement.body.place.error(
-                    "This prior's density can be infinite at an end of the grid, which would take "
-                    "all the weight. Drop `grid`, or move the ends in with `truncated(low, high)`."
-                )
+        _check_prior(parameter, probe)
     for observation in problem.observations:
         check_arguments(observation, probe)
-        _check_outcomes(observation)
+    for _, parts in groupby(problem.observations, lambda o: id(o.statement)):
+        _check_outcomes(list(parts))
 
 
-def check_arguments(observation: Observation, probe: "Probe") -> None:
-    for place, role, value, domain in arguments(observation.statement, observation.distribution):
-        _check_rows(observation, place, role, value, domain)
-        probe.check(place, role, value, domain)
+def check_arguments(observation: Observation, probe: Probe) -> None:
+    statement, distribution = observation.statement, observation.distribution
+    for argument in arguments(statement, distribution):
+        place, role, value, domain = argument
+        if by_row(value):
+            bad = probe.broken_rows(value) if isinstance(value, Formula) else ~domain.holds(value)
+            if bad.any():
+                raise DataError(
+                    f"Line {place.line}: {role}, `{place}`, must be {domain.phrase}, and is not "
+                    f"in {observation.describe(bad)}. Correct the data or the formula."
+                )
+        _check_argument(argument, probe)
+    _check_support(statement, distribution)
 
 
-def arguments(statement: Statement, of: Distribution) -> Iterator[tuple[Place, str, Value, Domain]]:
-    """Each argument's place in the text, its description, its value and its domain."""
-    assert isinstance(statement.body, Call)
-    family = of.family
-    for text, value, (name, domain) in zip(
-        statement.body.args, family.args, family.domains.items(), strict=True
-    ):
-        yield text.place, f"The `{name}` of {family.name}", value, domain
-
-
-def _check_rows(
-    observation: Observation, place: Place, role: str, value: Value, domain: Domain
-) -> None:
-    if isinstance(value, Formula):
-        bad = np.any([~np.isfinite(column) for column in _columns(value, guarded=False)], axis=0)
-    else:
-        bad = ~domain.holds(value) if by_row(value) else np.False_
-    if bad.any():
-        raise DataError(
-            f"Line {place.line}: {role}, `{place}`, must be {domain.phrase}, and is not in "
-            f"{observation.describe(bad)}. Correct the data or the formula."
-        )
-
-
-def _check_outcomes(observation: Observation) -> None:
-    distribution, x, statement = observation.distribution, observation.x, observation.statement
-    domain = distribution.family.outcomes
-    bad = ~(domain.reaches(x) & np.isfinite(x) if observation.censored else domain.holds(x))
-    rule = f"`{statement.target.name}` must be {domain.phrase} under {distribution.family.name}"
-    if not bad.any():
-        rule = f"`{statement.target.name}` is outside what `{statement.text}` allows"
-        for slack in distribution.slack(x):
-            if not isinstance(slack, Formula):
-                bad |= slack < 0
-    if bad.any():
-        raise DataError(
-            f"Line {statement.place.line}: {rule}; see {observation.describe(bad)}. "
-            "Correct the data, or choose a distribution that can produce them."
-        )
-
-
-def _columns(value: Value, guarded: bool = True) -> Iterator[Array]:
-    """The arrays of data in a formula; perhaps not those that a `where` may pass over."""
-    if not isinstance(value, Formula):
-        yield from [value] if by_row(value) else []
-    elif value.by_row and (guarded or value.op is not where):
-        for arg in value.args:
-            yield from _columns(arg, guarded)
-
-
-class Probe:
-    """Looks for parameter values that the priors allow and an argument does not.
-
-    Interval arithmetic clears most arguments. It is too cautious to condemn one, as
-    `p * a + (1 - p) * b` shows, so that takes an actual counterexample.
-    """
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-
-    @cached_property
-    def points(self) -> Mapping[str, Array]:
-        """Values from all over the priors, many of them extreme."""
-        rng, points = np.random.default_rng(0), dict[str, Array]()
-        for name, parameter in self.problem.parameters.items():
-            low, high = parameter.prior.support()
-            share = rng.choice([1e-9, 1 - 1e-9, 0.5], PROBES)
-            share = np.where(share == 0.5, rng.random(PROBES), share)
-            far = 10 ** (24 * share - 9)
-            if parameter.grid is not None:
-                value = parameter.grid[(share * len(parameter.grid)).astype(int)]
-            elif infinite(low) and infinite(high):
-                value = far * rng.choice([-1, 1], PROBES)
-            elif infinite(low) or infinite(high):
-                end, sign = (high, -1) if infinite(low) else (low, 1)
-                value = evaluate(end, points) + sign * far
-            else:
-                value = evaluate(low, points) * (1 - share) + evaluate(high, points) * share
-            points[name] = np.round(value) if parameter.prior.family.discrete else value
-        return points
-
-    def check(self, place: Place, role: str, value: Value, domain: Domain) -> None:
-        if not isinstance(value, Formula):
-            if not by_row(value) and not domain.holds(np.asarray(value)):
-                raise place.error(f"{role} must be {domain.phrase}, but is {value:g}. Change it.")
-            return
-        if self._clears(value, domain) and not self._risks(value):
-            return
-        value = _telling_rows(value)
-        result = evaluate(value, self.points)
-        undefined = np.zeros(result.shape, bool)
-        for inner, allowed in self._risks(value):
-            undefined |= ~allowed.reaches(evaluate(inner, self.points))
-        rounded = np.where(abs(result - np.round(result)) < 1e-12, np.round(result), result)
-        bad = np.where(np.isnan(result), undefined, ~domain.reaches(rounded))
-        if bad.any():
-            worst = result[bad][np.argsort(abs(np.log(abs(result[bad]))))[0]]
-            outcome = "undefined" if np.isnan(worst) else f"{worst:.3g}"
+def _check_prior(parameter: Parameter, probe: Probe) -> None:
+    statement, prior, place = parameter.statement, parameter.prior, parameter.statement.body.place
+    for argument in arguments(statement, prior):
+        _check_argument(argument, probe)
+    _check_support(statement, prior)
+    low, high = prior.support()
+    if names(low, high) and not (infinite(low) or infinite(high)):
+        _check_argument(Argument(place, "The width of this prior", high - low, NOT_NEGATIVE), probe)
+    if parameter.grid is not None:
+        ends = probe.values(prior.log_density(parameter.grid[[0, -1]]))
+        if np.isposinf(ends).any():
             raise place.error(
-                f"{role} must be {domain.phrase}, but the priors of {listing(sorted(value.names))} "
-                f"let it be {outcome}. {_remedy(domain, outcome)}"
+                "This prior's density can be infinite at an end of the grid, which would take "
+                "all the weight. Drop `grid`, or move the ends in with `truncated(low, high)`."
             )
 
-    def _clears(self, value: Value, domain: Domain) -> bool:
-        if domain.low == -np.inf and not domain.whole:
-            return True
-        low, high = bounds(value, self.problem.ranges)
-        return not domain.whole and domain.low <= low and high <= domain.high
 
-    def _risks(self, value: Value) -> list[tuple[Value, Domain]]:
-        """Arguments of log, sqrt and the like that might leave their domains."""
-        inner = [(p.args[0], INNER_DOMAINS[p.op]) for p in parts(value) if p.op in INNER_DOMAINS]
-        return [(arg, domain) for arg, domain in inner if not self._clears(arg, domain)]
-
-
-def _telling_rows(value: Formula) -> Value:
-    """Of very many rows, the extreme ones and a spread of the rest."""
-    columns = list(_columns(value))
-    if not columns or len(columns[0]) <= 2000:
-        return value
-    spread = np.linspace(0, len(columns[0]) - 1, 1000).astype(int)
-    extremes = [pick(column) for column in columns for pick in (np.argmin, np.argmax)]
-    return take_rows(value, np.concatenate([spread, extremes]))
+def _check_argument(argument: Argument, probe: Probe) -> None:
+    place, role, value, domain = argument
+    if not isinstance(value, Formula):
+        if not by_row(value) and not domain.holds(np.asarray(value)):
+            raise place.error(f"{role} must be {domain.phrase}, but is {value:.12g}. Change it.")
+    elif (found := probe.counterexample(value, domain)) is not None:
+        priors = "the prior of {} lets" if len(value.names) == 1 else "the priors of {} let"
+        outcome = "undefined" if np.isnan(found) else _outside(found, domain)
+        raise place.error(
+            f"{role} must be {domain.phrase}, but {priors.format(listing(sorted(value.names)))} "
+            f"it be {outcome}. {_remedy(domain, found)}"
+        )
 
 
-def _remedy(domain: Domain, outcome: str) -> str:
-    if outcome == "undefined":
-        return "Bound those priors, so that no log, root or power meets a negative number."
+def _outside(value: float, domain: Domain) -> str:
+    """The value with just enough digits to show that it is out of bounds."""
+    texts = (f"{value:.{digits}g}" for digits in range(2, 18))
+    return next(text for text in texts if not domain.reaches(np.asarray(float(text))))
+
+
+def _remedy(domain: Domain, found: float) -> str:
+    if np.isnan(found):
+        return "Bound the priors, so that no log, root or power meets a negative number."
     if domain.whole:
         return "Use a discrete prior that stays in range, such as DiscreteUniform."
     if domain is PROBABILITY:
         return "Wrap it in `logistic(...)`, or use priors that keep it in range, such as Beta."
-    return (
-        "Use priors that stay in range, such as HalfNormal or `truncated(0, inf)`, or `exp(...)`."
+    return "Wrap it in `exp(...)`, or use priors that keep it in range, such as HalfNormal."
+
+
+def _check_support(statement: Statement, of: Distribution) -> None:
+    """Fixed ends must leave something between them."""
+    low, high = of.support()
+    if names(low, high) or by_row(low) or by_row(high):
+        return
+    if not (low < high or (low == high and of.family.discrete and np.isfinite(low))):
+        written = "truncated(low, high)"
+        if not statement.truncated:
+            written = f"{of.family.name}({', '.join(of.family.domains)})"
+        raise (statement.truncated or statement.body).place.error(
+            f"This leaves `{statement.target.place}` no values: it would run from {low:g} up to "
+            f"{high:g}. Check the arguments and their order: `{written}`."
+        )
+
+
+def _check_outcomes(parts: list[Observation]) -> None:
+    """The parts are those of one line, so that a message can list its rows across groups."""
+    first = parts[0]
+    statement, family = first.statement, first.distribution.family
+
+    def refuse(is_bad: Callable[[Observation], Array], rule: str) -> None:
+        rows = np.concatenate([part.rows[is_bad(part)] for part in parts])
+        if len(rows):
+            raise DataError(
+                f"Line {statement.place.line}: {rule}; see {first.describe_rows(rows)}. "
+                "Correct the data, or choose a distribution that can produce them."
+            )
+
+    name = statement.target.name
+    refuse(_wrong_kind, f"under {family.name}, `{name}` must be {family.outcomes.phrase}")
+    refuse(_too_large, f"`{name}` is more than `{statement.text}` allows")
+    refuse(_too_small, f"`{name}` is less than `{statement.text}` allows")
+
+
+def _wrong_kind(seen: Observation) -> Array:
+    domain = seen.distribution.family.outcomes
+    return ~(
+        domain.reaches(seen.x) & np.isfinite(seen.x) if seen.censored else domain.holds(seen.x)
     )
+
+
+def _too_large(seen: Observation) -> Array:
+    high = seen.distribution.support()[1]
+    return np.asarray(seen.x > (np.inf if names(high) else high))
+
+
+def _too_small(seen: Observation) -> Array:
+    """A censored value says only that the true one is larger, so it cannot be too small."""
+    low = seen.distribution.support()[0]
+    return np.asarray(seen.x < (-np.inf if names(low) or seen.censored else low))

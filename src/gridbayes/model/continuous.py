@@ -74,9 +74,8 @@ class StudentT(Family):
 
     def moments(self) -> Pair:
         nu, mu, sigma = self.args
-        return where(np.heaviside(nu - 1, 0), mu, np.inf), nu * sigma * sigma / np.maximum(
-            nu - 2, 0
-        )
+        mean = where(np.heaviside(nu - 1, 0), mu, np.inf)
+        return mean, nu * sigma * sigma / np.maximum(nu - 2, 0)
 
     def spread(self) -> Pair:
         return self.args[1], self.args[2]
@@ -96,9 +95,8 @@ class Cauchy(Family):
 
     def log_tails(self, x: Value) -> Pair:
         loc, scale = self.args
-        return np.log(np.arctan2(scale, loc - x) / np.pi), np.log(
-            np.arctan2(scale, x - loc) / np.pi
-        )
+        below, above = np.arctan2(scale, loc - x), np.arctan2(scale, x - loc)
+        return np.log(below / np.pi), np.log(above / np.pi)
 
     def moments(self) -> Pair:
         return np.inf, np.inf

@@ -28,11 +28,18 @@ def infinite(bound: Value) -> bool:
 
 def larger(a: Value, b: Value) -> Value:
     """The tighter of two lower bounds."""
-    return _number(b if infinite(a) and a < 0 else a if infinite(b) and b < 0 else np.maximum(a, b))
+    return _tighter(np.maximum, -np.inf, a, b)
 
 
 def smaller(a: Value, b: Value) -> Value:
-    return _number(b if infinite(a) and a > 0 else a if infinite(b) and b > 0 else np.minimum(a, b))
+    """The tighter of two upper bounds."""
+    return _tighter(np.minimum, np.inf, a, b)
+
+
+def _tighter(pick: np.ufunc, absent: float, a: Value, b: Value) -> Value:
+    if infinite(a) and a == absent:
+        return _number(b)
+    return _number(a if infinite(b) and b == absent else pick(a, b))
 
 
 @dataclass(frozen=True)
@@ -100,13 +107,11 @@ class Distribution:
         """Needs numbers for arguments."""
         low, high = self.support()
         centre, variance = self.family.moments()
-        guess = np.clip(np.nan_to_num(centre, posinf=0.0), low, high) + 0 * (
-            levels + sum(self.family.args)
-        )
+        shape = np.broadcast(levels, *self.values).shape
+        guess = np.broadcast_to(np.clip(np.nan_to_num(centre, posinf=0.0), low, high), shape)
         step = np.nan_to_num(np.sqrt(variance), nan=1.0, posinf=1.0) + 1e-9 * abs(guess) + 1e-300
-        return first_reaching(
-            lambda x: self._log_odds(x) - logit(levels), guess, step, self.family.discrete
-        )
+        odds = logit(levels)
+        return first_reaching(lambda x: self._log_odds(x) - odds, guess, step, self.family.discrete)
 
     def _log_odds(self, x: Array) -> Array:
         below, above = self.log_tails(x)
@@ -172,11 +177,10 @@ def _truncated_moment(template: Distribution, power: int, *values: Array) -> Val
         x = first + np.arange(min(np.max(last - first) + 1, 10_000))
         p = np.exp(defined(of.log_density(x)))
     else:
-        odds = np.sinh(steps := np.linspace(-3.9, 3.9, 41))
-        x, p = (
-            of.quantile(expit(odds)),
-            np.cosh(steps) * expit(odds) * expit(-odds) * (steps[1] - steps[0]),
-        )
+        steps = np.linspace(-3.9, 3.9, 41)  # the tanh-sinh rule
+        odds = np.sinh(steps)
+        x = of.quantile(expit(odds))
+        p = np.cosh(steps) * expit(odds) * expit(-odds) * (steps[1] - steps[0])
     mean = (p * x).sum(axis=-1, keepdims=True) / p.sum(axis=-1, keepdims=True)
     moment = mean[..., 0] if power == 1 else (p * np.square(x - mean)).sum(axis=-1)
     lost = abs(p.sum(axis=-1) - 1) > 1e-5

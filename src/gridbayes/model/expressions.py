@@ -2,91 +2,69 @@
 
 import ast
 import re
-import unicodedata
 import warnings
 from functools import reduce
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from gridbayes.errors import ModelError
+from gridbayes.model.distribution import FAMILIES
 from gridbayes.model.functions import FUNCTIONS, STATISTICS
+from gridbayes.model.lines import TOKEN, Line
 from gridbayes.model.syntax import Call, Constant, Expression, Name, Place, listing, suggest
 
-MAX_NESTING = 50
 MAX_OPERATORS = 200
 
 SYMBOLS: dict[type, str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**",
     ast.Gt: ">", ast.GtE: ">=", ast.Lt: "<", ast.LtE: "<=", ast.Eq: "==", ast.NotEq: "!=",
     ast.And: "and", ast.Or: "or", ast.Not: "not", ast.USub: "negative",
-}
-TOKEN = re.compile(
-    r"""(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(?P<comment>\#.*)"""
-    r"|(?P<number>[0-9][0-9A-Za-z_.]*)|(?P<name>`[^`]+`|[^\W\d]\w*)"
+}  # fmt: skip
+ARITY = {name: count for name, (_, count) in FUNCTIONS.items()} | dict.fromkeys(STATISTICS, 1)
+# Whatever can make Python's tree a level deeper.
+OPERATOR = re.compile(r"\*\*|[-+*/<>=,(\[{@%&|^~]|\.\s*_|and|or|not|if")
+UNREADABLE = (
+    "This cannot be read. Write `2 * x` for a product, `==` for a comparison and "
+    "`where(c, a, b)` for a choice, and put a name with spaces in backticks."
 )
-# What a word processor or a PDF puts in place of plain symbols.
-TYPESET = str.maketrans("−–×∼“”‘’\t\xa0", "--*~\"\"''  ")
-
-
-class Line:
-    """One line, with a masked copy in which names and texts are underscores of the same length.
-
-    Python parses the mask, so `lambda` and `` `unit price` `` are names like any other.
-    """
-
-    def __init__(self, number: int, text: str) -> None:
-        self.number, self.text = number, unicodedata.normalize("NFC", text).replace("\t", " ")
-        self.mask = TOKEN.sub(_masked, self.text.translate(TYPESET)).rstrip()
-        self.text = self.text[: len(self.mask)]
-        self.depths = list(accumulate((c in "([") - (c in ")]") for c in self.mask))
-        if max(self.depths, default=0) > MAX_NESTING:
-            raise self.place(0, 1).error(f"Brackets nest past the limit of {MAX_NESTING}.")
-
-    def place(self, start: int, end: int) -> Place:
-        return Place(self.number, self.text, start, end)
-
-    def read(self, start: int = 0, end: int | None = None) -> "Reader":
-        return Reader(self, start, len(self.mask) if end is None else end)
-
-
-def _masked(token: re.Match[str]) -> str:
-    if token.lastgroup == "comment":
-        return ""
-    keep = token.lastgroup == "number" or token[0] in ("and", "or", "not")
-    return token[0] if keep else "_" * len(token[0])
 
 
 class Reader:
     """Turns Python's syntax tree for a stretch of a line into ours, refusing all else."""
 
-    def __init__(self, line: Line, start: int, end: int) -> None:
+    def __init__(self, line: Line, start: int = 0, end: int | None = None) -> None:
+        end = len(line.mask) if end is None else end
         source = line.mask[start:end].lstrip()
         self.line, self.offset = line, end - len(source)
-        whole = line.place(self.offset, end)
-        if not source:
-            raise whole.error("Something is missing here. Write a number, a name or a formula.")
-        if odd := re.search(r"[^ -~]|[\"'`\\]", source):
-            at = self.offset + odd.start()
-            raise line.place(at, at + 1).error(
-                "This character cannot stand here. Close any quote, and put odd names in backticks."
-            )
-        is_list = re.fullmatch(
-            r"\[(?:\s*[-+]?[\w.]+(?:(?<=[eE])[-+]\d+)?\s*(?:,|(?=\])))*\s*\]\s*", source
-        )
-        if (
-            not is_list
-            and len(re.findall(r"\*\*|[-+*/<>=,(\[@%&|^~]|\.\s*_|and|or|not", source))
-            > MAX_OPERATORS
-        ):
-            raise whole.error(f"This passes the limit of {MAX_OPERATORS} operators. Split it up.")
+        self._screen(source, line.place(self.offset, end))
         try:
             with warnings.catch_warnings(action="ignore"):
                 self.tree = ast.parse(source, mode="eval").body
         except SyntaxError as error:
             at = min(self.offset + max((error.offset or 1) - 1, 0), end - 1)
-            raise line.place(at, at + 1).error(
-                "This cannot be read. Check the brackets and commas, write `2 * x` for a product "
-                "and `==` for a comparison, and put a name with spaces in backticks."
-            ) from None
+            paired = all(source.count(a) == source.count(b) for a, b in ("()", "[]"))
+            unpaired = (
+                "This bracket has no partner. Pair them all, and keep a statement on one line."
+            )
+            raise line.place(at, at + 1).error(UNREADABLE if paired else unpaired) from None
+
+    def _screen(self, source: str, whole: Place) -> None:
+        """Refuse what Python's parser would take too long over, or explain badly."""
+        if not source:
+            raise whole.error("Something is missing here. Write a number, a name or a formula.")
+        if odd := re.search(r"[^ -~]|[\"'`\\]", source):
+            at = self.offset + odd.start()
+            raise self.line.place(at, at + 1).error(
+                "This quote is never closed. Close it."
+                if odd[0] in "\"'`"
+                else "This character cannot stand here. Use plain symbols such as `>=`, and put "
+                "a name that has others in backticks."
+            )
+        is_list = re.fullmatch(r"\[[^][(){}]*\]\s*", source)
+        for item in source.split(",") if is_list else [source]:
+            if len(OPERATOR.findall(item)) > MAX_OPERATORS:
+                raise whole.error(
+                    f"This passes the limit of {MAX_OPERATORS} operators. Name some of its parts."
+                )
 
     def place(self, node: ast.expr | ast.keyword) -> Place:
         return self.line.place(
@@ -100,12 +78,9 @@ class Reader:
             case ast.Constant(value=int() | float()):
                 return Constant(place, self._number(node))
             case ast.Name():
-                word = str(place)
-                if word[0].translate(TYPESET) in "\"'":
-                    return Constant(place, re.sub(r"\\(.)", _unescaped, word[1:-1]))
-                return Name(place, word.strip("`"))
+                return _word(place)
             case ast.Subscript(value=ast.Name() as group, slice=index):
-                return self._member(place, read(group), read(index))
+                return self._member(place, group, index)
             case ast.UnaryOp(op=ast.UAdd(), operand=operand):
                 return read(operand)
             case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float()) as number):
@@ -114,18 +89,24 @@ class Reader:
                 return Call(place, SYMBOLS[type(op)], (read(operand),))
             case ast.BinOp(op=ast.BitXor()):
                 raise place.error("Write a power as `x**2`.")
+            case ast.BinOp(op=ast.BitAnd() | ast.BitOr()):
+                raise place.error("Join conditions with `and` or `or`.")
+            case ast.Tuple():
+                raise place.error("A comma cannot stand here. Write numbers as 1_000 or 0.5.")
             case ast.BinOp(op=op, left=left, right=right) if type(op) in SYMBOLS:
                 return Call(place, SYMBOLS[type(op)], (read(left), read(right)))
             case ast.BoolOp(op=op, values=values):
                 return _chain(place, SYMBOLS[type(op)], [read(value) for value in values])
-            case ast.Compare(left=left, ops=ops, comparators=rest):
+            case ast.Compare(left=left, ops=ops, comparators=rest) if SYMBOLS.keys() >= set(
+                map(type, ops)
+            ):
                 pairs = zip(ops, pairwise(map(read, [left, *rest])), strict=True)
                 return _chain(place, "and", [Call(place, SYMBOLS[type(o)], ab) for o, ab in pairs])
             case ast.Call(func=ast.Name()):
                 return self._function(node)
         raise place.error(
             "This is not part of the model language, which has numbers, names, + - * / **, "
-            f"comparisons, and, or, not, and the functions {', '.join([*FUNCTIONS, *STATISTICS])}."
+            f"comparisons, and, or, not, and the functions {', '.join(ARITY)}."
         )
 
     def data(self) -> Expression:
@@ -163,14 +144,17 @@ class Reader:
 
     def _function(self, node: ast.Call) -> Call:
         name, place = str(self.place(node.func)), self.place(node)
-        if name not in FUNCTIONS and name not in STATISTICS:
-            known = [*FUNCTIONS, *STATISTICS]
-            usual = f"The functions are {', '.join(known)}; a distribution follows `~`, not `=`."
-            fix = suggest(name, known, usual)
+        if name not in ARITY:
+            fix = (
+                f"Give the distribution a line of its own, with `~`: `x ~ {place}`."
+                if name in FAMILIES
+                else suggest(name, ARITY, f"The functions are {', '.join(ARITY)}.")
+            )
             raise self.place(node.func).error(f"There is no function called `{name}`. {fix}")
-        count = FUNCTIONS[name][1] if name in FUNCTIONS else 1
-        if node.keywords or (len(node.args) != count if count else len(node.args) < 2):
-            raise place.error(f"Give `{name}` {count or '2 or more'} unnamed argument(s).")
+        count, given = ARITY[name], len(node.args)
+        if node.keywords or (given != count if count else given < 2):
+            wanted = "1 argument" if count == 1 else f"{count or '2 or more'} arguments"
+            raise place.error(f"Give `{name}` {wanted}, by position.")
         return Call(place, name, tuple(map(self.expression, node.args)))
 
     def _number(self, node: ast.Constant) -> float:
@@ -179,16 +163,28 @@ class Reader:
             raise self.place(node).error("This number is too large. Use other units.")
         return float(node.value)
 
-    @staticmethod
-    def _member(place: Place, group: Expression, index: Expression) -> Name:
-        match group, index:
+    def _member(self, place: Place, group: ast.Name, index: ast.expr) -> Name:
+        if isinstance(index, ast.Tuple):
+            raise place.error(
+                "A group takes one column. Combine two groups, as in `a[site] + b[year]`, or add "
+                "a column that joins the labels."
+            )
+        match self.expression(group), self.expression(index):
             case Name(name=name), Name(name=word, index=None):
                 return Name(place, name, word)
-            case Name(name=name), Constant(value=str(label)):
-                return Name(place, name, label, quoted=True)
-            case Name(name=name), Constant(value=float(number)):
-                return Name(place, name, f"{number:.15g}", quoted=True)
+            case Name(name=name), Constant() as constant:
+                return Name(place, name, constant.label, quoted=True)
         raise place.error('The brackets take a column or a label, as in `p[group]` or `p["A"]`.')
+
+
+def _word(place: Place) -> Constant | Name:
+    """What a run of underscores in the mask stands for."""
+    word = str(place)
+    if not (token := TOKEN.fullmatch(word)):
+        raise place.error(UNREADABLE)
+    if token.lastgroup == "text":
+        return Constant(place, re.sub(r"\\(.)", _unescaped, word[1:-1]))
+    return Name(place, word.strip("`"))
 
 
 def _unescaped(escape: re.Match[str]) -> str:
@@ -202,4 +198,4 @@ def _chain(place: Place, operator: str, terms: list[Expression]) -> Expression:
 def parse_expression(text: str) -> Expression:
     if not isinstance(text, str):
         raise ModelError(f'Give the expression as text, such as "a - b", not {text!r:.40}.')
-    return Line(0, " ".join(text.splitlines())).read().expression()
+    return Reader(Line(0, " ".join(text.splitlines()))).expression()

@@ -1,11 +1,16 @@
 """What model text is made of, and errors that point at it."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 from gridbayes.errors import ModelError
+from gridbayes.model.functions import STATISTICS
+
+KEYWORDS = ("and", "or", "not")
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Place:
         return self.text[self.start : self.end]
 
     def error(self, message: str) -> ModelError:
+        """The message, then the line with carets under this stretch."""
         first = max(0, self.start - 60)
         shown = self.text[first : first + 120]
         carets = " " * (self.start - first) + "^" * max(1, min(self.end - self.start, 60))
@@ -32,6 +38,13 @@ class Place:
 class Constant:
     place: Place
     value: float | str | tuple[float | str, ...]
+
+    @property
+    def label(self) -> str:
+        """The label that it stands for. A long number keeps all its digits."""
+        if isinstance(self.value, float):
+            return str(self.place) if str(self.place).isdecimal() else f"{self.value:.15g}"
+        return str(self.value)
 
 
 @dataclass(frozen=True)
@@ -73,26 +86,43 @@ class Statement:
     def text(self) -> str:
         return self.place.text.strip()
 
-    def pieces(self) -> Iterator[Expression]:
-        for part in (self.body, self.truncated, self.censored):
-            if part:
-                yield from pieces(part)
+    @cached_property
+    def parts(self) -> list[Expression]:
+        return [part for part in (self.body, self.truncated, self.censored) if part]
 
+    @cached_property
     def uses(self) -> list[Name]:
-        return [piece for piece in self.pieces() if isinstance(piece, Name)]
+        """Every name on the right."""
+        return [use for part in self.parts for use in names_in(part)]
+
+    @cached_property
+    def inputs(self) -> list[Name]:
+        """The names on the right that could be parameters, unlike those in `mean` or `censored`."""
+        return [use for part in (self.body, self.truncated) if part for use in values_in(part)]
 
 
-def pieces(expression: Expression) -> Iterator[Expression]:
+def pieces(expression: Expression, closed: Container[str] = ()) -> Iterator[Expression]:
+    """An expression and all that is inside it, short of the arguments of `closed` functions."""
     pending = [expression]
     while pending:
         yield (piece := pending.pop())
-        if isinstance(piece, Call):
+        if isinstance(piece, Call) and piece.function not in closed:
             pending += reversed(piece.args)
+
+
+def names_in(expression: Expression) -> list[Name]:
+    return [piece for piece in pieces(expression) if isinstance(piece, Name)]
+
+
+def values_in(expression: Expression) -> list[Name]:
+    """The names in an expression, apart from those inside `mean` and `sd`."""
+    return [piece for piece in pieces(expression, STATISTICS) if isinstance(piece, Name)]
 
 
 def indexed(name: str, label: str) -> str:
     """How one member of a group is written."""
-    if label.isidentifier() or (label.isdecimal() and label == str(int(label[:20]))):
+    is_word = label.isidentifier() and label not in KEYWORDS
+    if is_word or re.fullmatch("0|[1-9][0-9]{0,99}", label):
         return f"{name}[{label}]"
     escaped = label.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
     return f'{name}["{escaped}"]'
@@ -106,7 +136,8 @@ def suggest(word: str, options: Iterable[str], otherwise: str) -> str:
 
 
 def listing(items: Iterable[str], most: int = 8) -> str:
+    """Such as "`a`, `b` and 3 more"."""
     quoted = [f"`{item}`" for item in items]
     if len(quoted) > most:
         quoted[most:] = [f"{len(quoted) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+    return f"{', '.join(quoted[:-1])} and {quoted[-1]}" if len(quoted) > 1 else "".join(quoted)

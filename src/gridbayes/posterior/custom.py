@@ -14,7 +14,7 @@ from gridbayes.engine.roles import Roles
 from gridbayes.engine.solver import solve
 from gridbayes.errors import ModelError
 from gridbayes.model.distribution import Distribution
-from gridbayes.model.family import Family
+from gridbayes.model.family import WHOLE, Family
 from gridbayes.model.formula import Value, Variable, apply
 from gridbayes.model.parser import parse
 from gridbayes.posterior.posterior import Origin, Posterior
@@ -32,31 +32,33 @@ def fit_likelihood(
     `priors` are frozen SciPy distributions. `extra` holds model lines for derived quantities and
     actions.
     """
-    if not priors or not all(isinstance(name, str) and name.isidentifier() for name in priors):
+    named = isinstance(priors, Mapping) and all(str(name).isidentifier() for name in priors)
+    if not (named and priors):
         raise ModelError('Give the priors by name, as in {"mu": scipy.stats.norm(0, 10)}.')
-    roles = Roles(parse("\n".join([extra, *(f"{name} ~ Flat()" for name in priors)])), None)
-    problem = bind(roles).with_priors(
-        {name: Distribution(Frozen(name, p)) for name, p in priors.items()}
-    )
+    if not callable(log_likelihood):
+        raise ModelError("Give the log likelihood as a function of the parameters.")
+    frozen = {name: Distribution(Frozen(name, prior)) for name, prior in priors.items()}
     function = Function(log_likelihood, list(priors))
-    middles = [np.array(prior.ppf([0.3, 0.5, 0.7])) for prior in priors.values()]
-    if np.isnan(function(*middles)).any():
+    if np.isnan(function(*(prior.ppf([0.3, 0.5, 0.7]) for prior in priors.values()))).any():
         raise ModelError(
-            "The log likelihood is NaN in the middle of the priors. Return -inf where data are impossible."
+            "The log likelihood is NaN in the middle of the priors. "
+            "Return -inf where the data are impossible."
         )
-    line = roles.model.statements[-1]
-    seen = Observation(
-        line,
-        read({"": [0]}),
-        np.zeros(1, int),
-        (),
-        np.zeros(1),
-        Distribution(Likelihood(apply(function, *map(Variable, priors)))),
-    )
+    # Stand-in lines declare the names. Their priors are then swapped for SciPy's.
+    model = parse("\n".join([extra, *(f"{name} ~ Flat()" for name in priors)]))
+    for line in model.statements[: -len(priors)]:
+        if line.kind == "~":
+            raise line.place.error("`extra` takes `=` lines and actions. Put priors in `priors`.")
+    problem = bind(Roles(model, None)).with_priors(frozen)
+    likelihood = Distribution(Likelihood(apply(function, *map(Variable, priors))))
+    row = np.zeros(1, int)
+    seen = Observation(model.statements[-1], read({"row": row}), row, (), 1.0 * row, likelihood)
     return Posterior(solve(replace(problem, observations=(seen,), custom=True)), Origin())
 
 
 class Function:
+    """The user's function, called on flat batches of points."""
+
     def __init__(self, log_likelihood: Callable[..., Array], names: list[str]) -> None:
         self.log_likelihood, self.names = log_likelihood, names
 
@@ -65,13 +67,13 @@ class Function:
         flat, result = [array.flatten() for array in arrays], np.empty(arrays[0].size)
         for start in range(0, len(result), BATCH):
             part = slice(start, start + BATCH)
-            logs = self.log_likelihood(
-                **{name: x[part] for name, x in zip(self.names, flat, strict=True)}
-            )
+            batch = {name: x[part] for name, x in zip(self.names, flat, strict=True)}
+            logs = self.log_likelihood(**batch)
             if np.shape(logs) != result[part].shape:
                 raise ModelError(
-                    f"Given arrays of shape {result[part].shape}, the log likelihood returned shape "
-                    f"{np.shape(logs)}. Return one number for each point: sum over the data's rows."
+                    f"Given arrays of shape {result[part].shape}, the log likelihood returned "
+                    f"shape {np.shape(logs)}. Return one number for each point: sum over the "
+                    "data's rows."
                 )
             result[part] = logs
         return result.reshape(arrays[0].shape)
@@ -93,16 +95,19 @@ class Frozen(Family):
         super().__init__()
         self.scipy = scipy
         try:
-            self.ends, self.quartiles = (
-                tuple(map(float, scipy.support())),
-                scipy.ppf([0.25, 0.5, 0.75]),
-            )
-        except (AttributeError, TypeError):
+            self.ends = tuple(map(float, scipy.support()))
+            self.quartiles = scipy.ppf([0.25, 0.5, 0.75])
+        except (AttributeError, TypeError, ValueError):
             self.quartiles = np.nan
-        if not np.isfinite(self.quartiles).all() or (self.discrete and self.ends[0] == -np.inf):
+        usable = np.isfinite(self.quartiles).all()
+        if usable and self.discrete:
+            values = getattr(scipy, "xk", self.quartiles)  # xk: those of rv_discrete(values=...)
+            usable = WHOLE.holds(np.array([self.ends[0], *values])).all()
+        if not usable:
             raise ModelError(
-                f"The prior of `{name}` must be one frozen SciPy distribution with valid arguments, "
-                "such as scipy.stats.norm(0, 10); a discrete one needs a least value."
+                f"The prior of `{name}` must be one frozen SciPy distribution with valid "
+                "arguments, such as scipy.stats.norm(0, 10). A discrete one needs whole values, "
+                "and a least one."
             )
 
     @property
@@ -120,6 +125,10 @@ class Frozen(Family):
 
     def spread(self) -> tuple[Value, Value]:
         (low, high), x = self.ends, self.quartiles
-        free = np.log(x - low) if low > -np.inf else -np.log(high - x) if high < np.inf else x
-        free = logit((x - low) / (high - low)) if np.isfinite(high - low) else free
+        if np.isfinite(high - low):
+            free = logit((x - low) / (high - low))
+        elif np.isfinite(low):
+            free = np.log(x - low)
+        else:
+            free = -np.log(high - x) if np.isfinite(high) else x
         return float(free[1]), float(free[2] - free[0]) / 1.35

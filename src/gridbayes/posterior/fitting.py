@@ -5,18 +5,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gridbayes.data import Table, Upload
+from gridbayes.data import Table, Upload, local
 from gridbayes.engine import validity
 from gridbayes.engine.problem import bind
-from gridbayes.engine.roles import Inline, Roles
+from gridbayes.engine.roles import Roles
 from gridbayes.engine.selection import Selection
+from gridbayes.engine.slips import refuse_unknown_labels
 from gridbayes.engine.solver import solve
 from gridbayes.errors import DataError, ModelError
 from gridbayes.model.parser import Model, parse
-from gridbayes.model.syntax import Constant, listing
 from gridbayes.posterior.posterior import Origin, Posterior
 from gridbayes.posterior.result import quietly
 from gridbayes.posterior.source import load
+from gridbayes.posterior.updating import with_rows
 
 
 @quietly
@@ -45,103 +46,56 @@ def fit_upload(text: str, upload: Upload | None, selection: Selection) -> Poster
 
 @quietly
 def prior(model: str | PathLike[str], rows: Any = None) -> Posterior:
-    """What the model says before any outcome. `rows` supplies its labels, means and other columns."""
-    selection = Selection()
-    roles = Roles(parse(load(model)[0]), None if rows is None else selection.read(rows))
+    """What the model says before any outcome. `rows` supplies its labels, means and columns."""
+    (source, file), selection = load(model), Selection()
+    table = None if rows is None else selection.read(rows)
+    if table is not None:
+        selection.refuse_empty(table)
+    roles = Roles(parse(source), table)
     problem = bind(roles, roles.unobserved_outcomes).first(0)
     validity.check(problem)
-    return Posterior(solve(problem), Origin(selection))
+    return Posterior(solve(problem), Origin(files=_files(file, rows)))
 
 
 def from_source(model: Model, data: Any, origin: Origin) -> Posterior:
-    if data is None:
-        if origin.selection.where is not None:
-            raise DataError("A filter needs data to filter. Give a data file, or leave it out.")
-        return _fit(Roles(model, None), origin)
-    table, dropped = origin.selection.choose(origin.selection.read(data), model)
-    origin.selection.refuse_empty(table)
-    return _fit(Roles(model, table), replace(origin, dropped=dropped))
+    selection, table, dropped = origin.selection, None, 0
+    if data is not None:
+        table, dropped = selection.choose(selection.read(data), model)
+        selection.refuse_empty(table)
+    elif selection.where is not None:
+        raise DataError("A filter needs data to filter. Give a data file, or leave it out.")
+    roles = Roles(model, table)
+    roles.refuse_slips()
+    if table is None:
+        refuse_unknown_labels(roles, model.expressions)
+    return _fit(roles, replace(origin, dropped=dropped))
 
 
 def fit_table(model: Model, table: Table) -> Posterior:
-    """Fit rows that are already chosen."""
+    """Fit some of the rows that `Selection.choose` gave."""
     return _fit(Roles(model, table), Origin())
 
 
+def extended(posterior: Posterior, data: Any) -> Posterior:
+    """The same model on its rows so far, followed by more."""
+    problem = posterior.fitted.problem
+    origin = replace(posterior.origin, files=posterior.origin.files + _files(data))
+    if problem.custom:
+        raise ModelError("A likelihood given as a function has no rows. Fit it again instead.")
+    new = origin.selection.read(data)
+    if not len(new):
+        return posterior
+    if not posterior.rows and not problem.roles.inline:
+        return from_source(problem.roles.model, new, origin)
+    roles, dropped = with_rows(problem, new, origin.selection)
+    return _fit(roles, replace(origin, dropped=origin.dropped + dropped))
+
+
 def _fit(roles: Roles, origin: Origin) -> Posterior:
-    roles.refuse_slips()
     problem = bind(roles)
     validity.check(problem)
     return Posterior(solve(problem), origin)
 
 
-def extended(posterior: Posterior, data: Any) -> Posterior:
-    """The same model on its rows so far, followed by more."""
-    roles, origin = posterior.fitted.problem.roles, posterior.origin
-    origin = replace(origin, files=origin.files + _files(data))
-    if posterior.fitted.problem.custom:
-        raise ModelError("A likelihood given as a function has no rows. Fit it again instead.")
-    if not posterior.rows:
-        return from_source(roles.model, data, origin)
-    new = origin.selection.read(data)
-    table, inline = roles.table, roles.inline
-    if posterior.fitted.problem.cut:
-        table, inline = _first_rows(posterior)
-    if table is not None and (not inline or any(map(new.find, roles.used_columns))):
-        new, dropped = origin.selection.choose(new, roles.model)
-        Roles(roles.model, new)  # refuses a column that clashes with the model
-        table, origin = (
-            table.concat(new, roles.used_columns),
-            replace(origin, dropped=origin.dropped + dropped),
-        )
-    elif not any(map(new.find, inline)):
-        raise DataError(f"The new rows have none of {listing(inline)}. Give them those columns.")
-    return _fit(Roles(roles.model, table, _extended_lists(roles, inline, new)), origin)
-
-
-def _first_rows(posterior: Posterior) -> tuple[Table | None, Inline]:
-    """The data of an entry of a history."""
-    problem, roles = posterior.fitted.problem, posterior.fitted.problem.roles
-
-    def seen(table: Table | None) -> slice:
-        return slice(
-            max(problem.rows - problem.tables[table], 0) if table in problem.tables else None
-        )
-
-    table = None if roles.table is None else roles.table.take(seen(roles.table))
-    return table, {name: values[seen(roles.source(name))] for name, values in roles.inline.items()}
-
-
-def _extended_lists(roles: Roles, inline: Inline, new: Table) -> Inline:
-    """The data that stand in the model, with the new rows after them."""
-    lists = dict(inline)
-    grown = [
-        line for line in roles.observed if line.target.name in inline and new.find(line.target.name)
-    ]
-    for line in grown:
-        size = len(inline[line.target.name])
-        for use in roles.reach(roles.inputs(line)):
-            member = roles.members.get(use.name)
-            if (
-                member
-                and isinstance(number := member.statement.body, Constant)
-                and new.find(use.name)
-            ):
-                lists[use.name] = (number.value,) * size  # type: ignore[assignment]
-    changed = dict.fromkeys(
-        [
-            *(c for line in grown for c in roles.columns(roles.inputs(line))),
-            *lists.keys() - inline.keys(),
-        ]
-    )
-    for name in changed:
-        if isinstance(lists[name][0], str):
-            labels, codes = new.labels(name)
-            lists[name] += tuple(labels[code] for code in codes)
-        else:
-            lists[name] += tuple(new.numbers(name).tolist())
-    return lists
-
-
 def _files(*sources: Any) -> tuple[Path, ...]:
-    return tuple(Path(source).resolve() for source in sources if isinstance(source, str | PathLike))
+    return tuple(local(s).absolute() for s in sources if isinstance(s, str | PathLike))

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
+from decimal import Decimal
+from math import ceil, inf, log10
 from typing import TYPE_CHECKING, Any
 
 from gridbayes.engine.cells import Undefined
@@ -54,11 +56,10 @@ class Summary(Result):
     @property
     def accuracy(self) -> str:
         """A sentence on the numerical error and the evidence."""
-        error = (
-            f"Numerical error: about {self.error:.1g} sd at most."
-            if self.error
-            else "Exact for the candidates."
-        )
+        error = "The figures are exact for the candidates."
+        if self.error:
+            ceiling = Decimal(10) ** ceil(log10(self.error))
+            error = f"The numerical error is under {ceiling:f} sd."
         shown = self.log_evidence is not None and self.rows
         return f"{error} Log evidence: {self.log_evidence:,.3f}." if shown else error
 
@@ -67,7 +68,7 @@ class Summary(Result):
             yield str(self.decision)
         yield text.paragraph(self.observed)
         yield figures_table([*self.parameters.values(), *self.derived.values()])
-        yield text.paragraph(f"Intervals leave 5% in each tail. {self.accuracy}")
+        yield f"Intervals leave 5% in each tail.\n{text.paragraph(self.accuracy)}"
         yield from (text.paragraph(f"Warning: {warning}") for warning in self.warnings)
 
     def __str__(self) -> str:
@@ -77,20 +78,14 @@ class Summary(Result):
 def figures_row(quantity: "Quantity") -> list[str]:
     """The cells under HEADINGS, with digits to suit the posterior's width."""
     mean, sd, low, median, high = quantity.figures().values()
-    width = (
-        None
-        if low is None or high is None
-        else min((high - low) / 3.29 or sd or 0, sd or float("inf"))
-    )
-    candidates = None if width is None or quantity.discrete else width
-    interval = f"{text.number(low, candidates)} to {text.number(high, candidates)}"
-    return [
-        quantity.name,
-        text.number(mean, width),
-        text.number(sd, width),
-        text.number(median, candidates),
-        interval,
-    ]
+    width = None
+    if low is not None and high is not None:
+        width = min((high - low) / 3.29 or sd or 0, sd or inf)
+    moments = (text.number(x, width) for x in (mean, sd))
+    # Quantiles of a discrete quantity are its candidates, which are shown as they are.
+    digits = None if width is None or quantity.discrete else width
+    start, middle, end = (text.number(x, digits) for x in (low, median, high))
+    return [quantity.name, *moments, middle, f"{start} to {end}"]
 
 
 def figures_table(quantities: Iterable["Quantity"]) -> str:

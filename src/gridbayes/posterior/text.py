@@ -10,6 +10,7 @@ import numpy as np
 from gridbayes.belief import Array
 
 BARS = " ▁▂▃▄▅▆▇█"
+COLUMNS = 80
 
 
 def number(value: float | None, width: float | None = None) -> str:
@@ -17,7 +18,8 @@ def number(value: float | None, width: float | None = None) -> str:
     if value is None or not isfinite(value):
         return "–"
     if not width or not isfinite(width):
-        return f"{value:,.6g}"
+        whole = float(value).is_integer() and abs(value) < 1e15
+        return f"{int(value):,}" if whole else f"{value:,.6g}"
     place = floor(log10(width)) - 2
     if -8 <= place <= 8:
         return f"{round(value, -place) + 0.0:,.{max(-place, 0)}f}"
@@ -57,7 +59,9 @@ def table(
 
 
 def paragraph(sentences: str) -> str:
-    return textwrap.fill(printable(sentences), 96, break_long_words=False, break_on_hyphens=False)
+    return textwrap.fill(
+        printable(sentences), COLUMNS, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def printable(text: str) -> str:
