@@ -8,11 +8,14 @@ from gridbayes.belief import Array
 from gridbayes.engine.density import log_sum
 from gridbayes.engine.grid import Grid
 from gridbayes.engine.patch import FLARE, Patch, triangular
+from gridbayes.engine.solution import Solution
 
 SAMPLE = 6000
 ROUNDS = 12
 LEFT = 1e-4
-NU = 8
+NU = (
+    8  # degrees of freedom of a lone patch; a mixture is all but Gaussian, so that its parts divide
+)
 
 
 def importance(grid: Grid, powers: dict[str, int]) -> Array:
@@ -50,15 +53,16 @@ def refit(grid: Grid, importance: Array, patches: list[Patch], extra: int) -> li
     everywhere = grid.u.reshape(len(grid.u), -1), importance
     patches = [*patches, *_seeds(*everywhere, patches, extra)]
     u, weight = thinned(grid, importance)
+    nu = NU if len(patches) == 1 else 100
     masses = np.full(len(patches), 1 / len(patches))
     for _ in range(ROUNDS):
         steps = [patch.whiten(u) for patch in patches]
         distance = np.array([np.einsum("ij,ij->j", z, z) for z in steps])
         logs = (np.log(masses) - [patch.log_volume for patch in patches])[:, None]
-        logs = logs - (NU + len(u)) / 2 * np.log1p(distance / NU)
+        logs = logs - (nu + len(u)) / 2 * np.log1p(distance / nu)
         claims = np.exp(logs - log_sum(logs, axis=0)) * weight
         alive = np.flatnonzero(claims.sum(axis=1) > 1 / SAMPLE)
-        patches = [_fitted(patches[k], steps[k], claims[k]) for k in alive]
+        patches = [_fitted(patches[k], steps[k], claims[k], nu) for k in alive]
         masses = claims[alive].sum(axis=1)
     return _flared(patches, *everywhere)
 
@@ -72,15 +76,15 @@ def _flared(patches: list[Patch], u: Array, weight: Array) -> list[Patch]:
     ]
 
 
-def _fitted(patch: Patch, z: Array, weight: Array) -> Patch:
+def _fitted(patch: Patch, z: Array, weight: Array, nu: float) -> Patch:
     """One step towards the Student t that fits best: far points must not blur the core."""
     mass, d = weight.sum(), len(z)
-    weight = weight / (NU + np.einsum("ij,ij->j", z, z))
+    weight = weight / (nu + np.einsum("ij,ij->j", z, z))
     weight /= weight.sum()
     mean = z @ weight
     z = z - mean[:, None]
     trust = 1 / (1 + d * np.square(weight).sum() / 2)  # few points keep some of the old shape
-    covariance = trust * (1 + 2 / (NU + d)) * (z * weight) @ z.T + (1 - trust) * np.eye(d)
+    covariance = trust * (1 + 2 / (nu + d)) * (z * weight) @ z.T + (1 - trust) * np.eye(d)
     basis = patch.basis @ np.linalg.cholesky(covariance + 1e-9 * np.diag(np.diag(covariance)))
     return replace(patch, centre=patch.centre + patch.basis @ mean, basis=basis, share=mass**0.7)
 
@@ -110,14 +114,28 @@ def reinforcements(grid: Grid, weight: Array) -> list[Patch]:
             near = max(grid.patches, key=lambda patch: patch.log_density(point)[0])
             z = near.whiten(point)
             stretch = 1.2 * np.eye(d) + z @ z.T / (np.linalg.norm(z) + 1) / 5  # towards the point
-            share = 0.03 * max(p.share for p in grid.patches)
             added.append(
                 replace(
                     near,
                     centre=u[:, i],
                     basis=triangular(near.basis @ stretch),
-                    share=share,
                     flares=(FLARE,) * len(near.flares),
                 )
             )
     return added
+
+
+def weakest(grid: Grid, solution: Solution) -> set[int]:
+    """The patches behind most of the worst error, if that is a moment's and they are small."""
+    summary = solution.summaries[solution.worst]
+    figure = max(summary.figures, key=summary.excess)
+    if len(grid.patches) == 1 or figure not in ("mean", "sd"):
+        return set()
+    deviation = grid.cells.values[solution.worst] - summary.figures["mean"].value
+    influence = deviation if figure == "mean" else deviation**2 - summary.figures["sd"].value ** 2
+    parts = np.nan_to_num(grid.cells.p * influence).reshape(*grid.u.shape[1:], -1).sum(axis=2)
+    noise = np.var([np.bincount(grid.owner, copy) for copy in parts], axis=0)
+    order = np.argsort(-noise / grid.sizes)
+    few = order[np.cumsum(np.array(grid.sizes)[order]) < sum(grid.sizes) / 7]
+    few = few[noise[few] > noise.sum() / 100]
+    return set(few.tolist()) if noise[few].sum() > 0.7 * noise.sum() else set()

@@ -23,6 +23,7 @@ class Part:
     p: Array
     values: dict[str, Array]
     keys: list[Array]  # what the question depends on most; cells that agree in these are alike
+    continuous: frozenset[str] = frozenset()
 
     @cached_property
     def _walks(self) -> list[tuple[Array, Array]]:
@@ -40,6 +41,16 @@ class Part:
     def index_at(self, copy: int, levels: Array) -> Array:
         order, running = self._walks[copy % len(self.p)]
         return np.asarray(order[np.minimum(np.searchsorted(running, levels), len(order) - 1)])
+
+    def values_at(self, levels: Array) -> dict[str, Array]:
+        """[copy, i]: the values that a walk reaches at these levels."""
+        picks = np.stack([self.index_at(copy, level) for copy, level in enumerate(levels)])
+        copies = np.arange(len(levels))[:, None] % len(self.p)
+        values = {name: x[copies, picks] for name, x in self.values.items()}
+        for name in self.continuous:
+            # Blocks with the same data have the same cells. A nudge keeps them from ever tying.
+            values[name] += 1e-9 * levels * (self.values[name].flat[self.p.argmax()] - values[name])
+        return values
 
 
 def enumerable(parts: Sequence[Part]) -> bool:
@@ -62,9 +73,7 @@ def even_combinations(parts: Sequence[Part], n: int) -> Cells:
         normal, spread = ndtri(levels), 1 + 1.2 / len(parts)
         levels = ndtr(spread * normal)
         p = np.exp((1 - spread**2) / 2 * np.square(normal).sum(axis=0))
-    values = {}
+    values: dict[str, Array] = {}
     for part, level in zip(parts, levels, strict=True):
-        picks = [part.index_at(copy, level[copy]) for copy in range(COPIES)]
-        for name, x in part.values.items():
-            values[name] = np.stack([x[copy % len(x)][pick] for copy, pick in enumerate(picks)])
+        values |= part.values_at(level)
     return Cells(values, p / p.sum(axis=1, keepdims=True))

@@ -3,7 +3,7 @@
 Continuous parameters are functions of `u`. Discrete ones each take an array axis of candidates.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from functools import cached_property
 from math import prod
@@ -44,6 +44,7 @@ class Density:
     def __init__(self, block: Block, axes: Mapping[str, Array], pulls: Pulls) -> None:
         self.block, self.axes, self.pulls = block, axes, pulls
         self.spine: Spine | None = None
+        self._stand_in: Callable[[Array], Array] | None = None
         self.dimensions = len(block.continuous)
         self.shape = tuple(map(len, axes.values()))
         self.formulas: dict[str, Value] = {}  # each continuous parameter, from u
@@ -53,13 +54,12 @@ class Density:
         joint = block.log_prior + block.log_likelihood + add([wall(s) for s in block.slack])
         terms += summands(substitute(joint, self.formulas))
         self._program = Program(defined(_smallest_first(terms)))
-        row_sums = [p for p in parts(joint) if isinstance(p.op, RowSum)]
-        sizes = (
-            prod(len(axes[n]) for n in p.names & set(axes)) * p.op.rows
-            for p in row_sums
-            if p.names - set(axes)
-        )  # type: ignore[attr-defined]
-        self.cost = 20 * prod(self.shape) + sum(sizes)  # of one point, in row evaluations
+        self.cost = 20 * prod(self.shape)  # of one point, in row evaluations
+        for part in parts(joint):
+            if isinstance(part.op, RowSum) and part.names - axes.keys():
+                self.cost += part.op.rows * prod(
+                    len(axes[name]) for name in part.names & axes.keys()
+                )
 
     def _add_coordinate(self, i: int) -> list[Value]:
         """Define a parameter from its coordinate, and return the terms of the log Jacobian."""
@@ -102,6 +102,12 @@ class Density:
         straight.spine = spine
         return straight
 
+    def using(self, stand_in: Callable[[Array], Array], cost: int) -> "Density":
+        """The same posterior, with its log density from a cheaper function."""
+        cheap = copy(self)
+        cheap._stand_in, cheap.cost = stand_in, cost
+        return cheap
+
     def inputs(self, u: Array) -> dict[str, Array]:
         """The variables at points `u[..., dimension]`, shaped to broadcast against each other."""
         extra = len(self.axes)
@@ -128,6 +134,8 @@ class Density:
 
     def joint(self, u: Array) -> Array:
         """The log of prior times likelihood, for each point and each combination of candidates."""
+        if self._stand_in:
+            return self._stand_in(u)
         step = max(1, 2**15 // prod(self.shape))
         if len(u) > step:
             return np.concatenate([self.joint(u[i : i + step]) for i in range(0, len(u), step)])

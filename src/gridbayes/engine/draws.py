@@ -1,5 +1,7 @@
 """Independent draws from a block's posterior."""
 
+from math import prod
+
 import numpy as np
 
 from gridbayes.belief import Array
@@ -19,11 +21,11 @@ def draw(grid: Grid | ExactGrid, n: int, rng: np.random.Generator) -> dict[str, 
         picks = np.searchsorted(running, rng.random(n) * running[-1], side="right")
         index = np.unravel_index(picks, density.shape)
         return {name: axis[i] for (name, axis), i in zip(density.axes.items(), index, strict=True)}
-    spread, ceiling = _envelope(grid)
+    density, (spread, ceiling) = grid.cheapest, _envelope(grid)
     rate = np.exp(grid.log_evidence.value - ceiling) / sum(grid.sizes)
     batches, needed = [], n
     while needed > 0:
-        size = int(min(needed / rate * 1.05 + 50, max(2**18 // np.prod(density.shape), 256)))
+        size = int(min(needed / rate * 1.05 + 50, max(2**18 // prod(density.shape), 256)))
         counts = rng.multinomial(size, np.divide(grid.sizes, sum(grid.sizes)))
         normals = (rng.standard_normal((density.dimensions, k)) for k in counts)
         u = np.hstack([p.place(z, spread) for p, z in zip(grid.patches, normals, strict=True)])

@@ -71,7 +71,12 @@ class Fitted:
             own = [name for name in solution.summaries if name in used]
             sorters = list(keys[solution].values())[:2] if len(own) > 1 else []
             p, *x = grid.cells.flat(*map(Variable, own), *sorters)
-            return Part(p, dict(zip(own, x, strict=False)), x[len(own) :] or x)
+            return Part(
+                p,
+                dict(zip(own, x, strict=False)),
+                x[len(own) :] or x,
+                frozenset(own) - self.discrete,
+            )
 
         grids = [solution.grid for solution in solutions]
         parts = list(map(part, solutions, grids))

@@ -12,9 +12,11 @@ from gridbayes.engine.density import Density
 from gridbayes.engine.lattice import COPIES, lattice
 from gridbayes.engine.patch import Patch, log_cell_volume
 from gridbayes.engine.problem import MAX_CELLS
+from gridbayes.engine.standin import stand_in
 
 MAX_POINTS = 2**22
 MAX_WORK = 4e9  # row evaluations; a few seconds
+COSTLY = 1500  # row evaluations a point
 FEWEST = 16  # points of a patch, in each copy
 
 
@@ -56,14 +58,18 @@ class Grid:
         ]
         u = np.concatenate(placed, axis=2)
         flat = u.reshape(d, -1)
-        owner = np.tile(np.repeat(np.arange(len(placed)), [p.shape[2] for p in placed]), COPIES)
-        volume = log_cell_volume(patches, sizes, flat, owner).reshape(-1, *[1] * len(density.axes))
+        owner = np.repeat(np.arange(len(placed)), [points.shape[2] for points in placed])
+        volume = log_cell_volume(patches, sizes, flat, np.tile(owner, COPIES))
+        volume = volume.reshape(COPIES, -1, *[1] * len(density.axes))
         log_joint = density.joint(flat.T).reshape(COPIES, -1, *density.shape)
-        volume = volume.reshape(COPIES, -1, *volume.shape[1:])
         if coarser:
-            u = np.concatenate([coarser.u, u], axis=2)
+            u, owner = (
+                np.concatenate([coarser.u, u], axis=2),
+                np.concatenate([coarser.owner, owner]),
+            )
             log_joint = np.concatenate([coarser.log_joint, log_joint], axis=1)
             volume = np.concatenate([coarser.log_volume - np.log(2), volume], axis=1)
+        self.owner: Array = owner  # the patch that placed each point
         self.u: Array = u  # [dimension, copy, point]
         self.log_joint: Array = log_joint  # [copy, point, candidates...]
         self.log_volume: Array = volume
@@ -82,10 +88,20 @@ class Grid:
         """What the grid cost, in row evaluations."""
         return self.points * (self.density.cost + 15 * len(self.patches) + 60 * len(self.u))
 
+    @cached_property
+    def cheapest(self) -> Density:
+        """The density, with a stand-in if it is costly and one proves faithful."""
+        density, patch = self.density, max(self.patches, key=lambda patch: patch.share)
+        if density.cost < COSTLY or density.axes or density.spine:
+            return density
+        found = stand_in(patch, self.u, self.log_joint, self.cells.p, density.cost)
+        return density.using(found, 2 * len(found.coefficients)) if found else density
+
     @property
     def can_refine(self) -> bool:
         """Whether the budget allows twice the points. Costly rows are allowed a fair grid."""
-        points, work, density = 2 * self.points, 2 * self.work, self.density
+        points, density = 2 * self.points, self.cheapest
+        work = 2 * self.work - points * (self.density.cost - density.cost)
         affordable = work <= MAX_WORK or (
             points <= 4 * COPIES * first_size(density) and work <= 20 * MAX_WORK
         )
@@ -94,7 +110,7 @@ class Grid:
     @property
     def finer(self) -> "Grid":
         """Twice the points. Small grids are kept for the next question, and large ones let go."""
-        finer = self._finer or Grid(self.density, self.patches, [2 * n for n in self.sizes], self)
+        finer = self._finer or Grid(self.cheapest, self.patches, [2 * n for n in self.sizes], self)
         self._finer = finer if finer.log_joint.size <= 2**18 else None
         return finer
 

@@ -39,5 +39,5 @@ def even_points(n: int, dimensions: int, seed: int = 0) -> Array:
         return lattice(n, dimensions, seed)
     from scipy.stats import qmc  # slow to import
 
-    copies = [qmc.Sobol(dimensions, seed=COPIES * seed + i).random(n).T for i in range(COPIES)]
-    return np.stack(copies, axis=1) + 2.0**-31
+    copies = [qmc.Sobol(dimensions, rng=COPIES * seed + i).random(n).T for i in range(COPIES)]
+    return np.asarray(np.stack(copies, axis=1) + 2.0**-31)  # none on a face of the cube

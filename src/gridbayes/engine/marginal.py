@@ -153,12 +153,23 @@ class Marginal:
         value = curves[rung, :, len(NEARBY) // 2].mean()
         return Figure(float(np.clip(value, 0, 1)), error)
 
+    @cached_property
+    def overall(self) -> tuple[int, float]:
+        """The smoothed rung that is best across the whole range, and its typical error."""
+        raw = self.cumulative[-1].mean(axis=0)
+        bins = np.searchsorted(raw, ndtr(np.linspace(-3.5, 3.5, 200)))
+        rung, error = steadiest(self.cumulative[..., bins], np.inf)
+        return min(rung, len(self.masses) - 2), error
+
+    @property
+    def upper_edges(self) -> Array:
+        """Of the bins, on the even scale."""
+        return self.start + self.step * (np.arange(self._binned.shape[1]) + 0.5)
+
     def curve(self, x: Array) -> Array:
         """The cumulative probability at each x, smooth enough to draw."""
-        upper_edges = self.start + self.step * (np.arange(self.masses.shape[2]) + 0.5)
-        rung = steadiest(self.cumulative[..., :: 1 + len(upper_edges) // 512], np.inf)[0]
-        rising = np.maximum.accumulate(self.cumulative[rung].mean(axis=0))
-        return np.asarray(np.interp(self.scale.forward(x), upper_edges, rising))
+        rising = np.maximum.accumulate(self.cumulative[self.overall[0]].mean(axis=0))
+        return np.asarray(np.interp(self.scale.forward(x), self.upper_edges, rising))
 
     def in_gap(self, level: float) -> bool:
         """Whether the quantile lies between modes, where the density is next to nothing."""

@@ -38,7 +38,7 @@ def find_peaks(density: Density) -> Peaks | None:
 def distinct(peaks: Peaks) -> list[Patch]:
     """A patch for each separate mode that could affect a mean or an sd."""
     patches: list[Patch] = []
-    masses = []
+    masses: list[float] = []
     for u, height, basis, settled in zip(*peaks, strict=True):
         patch = Patch(u, triangular(basis))
         if not np.isfinite(patch.log_volume):

@@ -79,7 +79,7 @@ class Patch:
 
 def triangular(basis: Array) -> Array:
     """The lower triangle with a positive diagonal that spans the same ellipsoid."""
-    r = np.linalg.qr(np.nan_to_num(basis).mT, mode="r")
+    r = np.asarray(np.linalg.qr(np.nan_to_num(basis).mT, mode="r"))
     return np.asarray(r.mT * np.sign(np.diagonal(r, axis1=-2, axis2=-1))[..., None, :])
 
 

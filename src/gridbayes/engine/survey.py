@@ -1,4 +1,4 @@
-"""What is learnt about a posterior before a grid is laid: its modes, its tails, and if it is proper."""
+"""What is learnt before a grid is laid: the modes, the tails, and whether the mass is finite."""
 
 from dataclasses import dataclass, replace
 
@@ -10,6 +10,7 @@ from gridbayes.engine.density import Density, Pulls
 from gridbayes.engine.modes import distinct, find_peaks
 from gridbayes.engine.newton import Peaks, climb
 from gridbayes.engine.patch import Patch
+from gridbayes.engine.solution import Solution
 from gridbayes.engine.tails import Tail, walk
 from gridbayes.errors import FitError, ImproperError
 from gridbayes.model.formula import Value, Variable, defined, substitute
@@ -34,15 +35,32 @@ class Survey:
     powers: dict[str, int]  # each continuous parameter's highest moment, up to 2
     outposts: list[Patch]  # the stations of the tails that could affect a figure
 
-    def failure(self, best: tuple[str, float] | None) -> FitError:
+    def corrected(self, solution: Solution) -> "Survey | None":
+        """The survey with one moment fewer, if a grid shows that it lies far out in a tail.
+
+        A walk can miss that, where the other parameters are far from bell-shaped.
+        """
+        name = solution.worst
+        power = self.powers.get(name, 0)
+        if not power or len(self.powers) == 1 or not any(tail.far for tail in self.tails):
+            return None
+        summary, (p, x) = solution.summaries[name], solution.grid.cells.flat(Variable(name))
+        distance = abs(x - summary.figures["q50"].value) / summary.width
+        parts = p * distance**power
+        if not parts[distance > 1e4].sum() > 0.3 * parts.sum():
+            return None
+        powers = self.powers | {name: power - 1}
+        return replace(self, powers=powers, outposts=_outposts(self.tails, powers))
+
+    def failure(self, best: Solution | None) -> FitError:
         """Why no grid was good enough."""
         _refuse_improper(self.density, walk(self.density, self.modes[0], thorough=True))
-        name, error = best or (self.density.block.continuous[0].name, np.inf)
-        reached = f"got no nearer than {error:.1g} sd" if error < 1 else "could not settle"
+        name, error = (best.worst, best.error) if best else (next(iter(self.powers)), np.inf)
+        reached = f"got no nearer than {error:.2g} sd" if error < 1 else "could not settle"
         return FitError(
             f"`{name}` cannot be had to the target accuracy within the budget: the grid {reached}. "
             "Its posterior is too rough, too curved or too heavy in the tails. Give it a more "
-            f"informative prior, or write the model in parameters that the data can tell apart. "
+            "informative prior, or write the model in parameters that the data can tell apart. "
             "Otherwise a sampler such as PyMC suits this model."
         )
 
@@ -71,11 +89,18 @@ def survey(block: Block, axes: dict[str, Array]) -> Survey:
         peaks = Peaks(*(field[sound] for field in peaks))
     _refuse_runaway(density, peaks.u[0], peaks.basis[0])
     modes, settled = distinct(peaks), bool(peaks.settled[0])
-    certain = settled and block.log_concave and np.linalg.cond(modes[0].basis) < 1e6
+    certain = settled and block.log_concave and _bell_shaped(density, peaks)
     tails = [] if certain else walk(density, modes[0], thorough=not settled)
     _refuse_improper(density, tails)
     powers = {p.name: highest_moment(tails, Variable(p.name)) for p in block.continuous}
     return Survey(density, modes, tails, powers, _outposts(tails, powers))
+
+
+def _bell_shaped(density: Density, peaks: Peaks) -> bool:
+    """Whether the density has plainly fallen, three sds from the peak along every axis."""
+    u, basis = peaks.u[0], peaks.basis[0]
+    around = density(np.concatenate([u + 3 * basis.T, u - 3 * basis.T]))
+    return bool(around.max() < peaks.height[0] - 2.5 and np.linalg.cond(basis) < 1e6)
 
 
 def highest_moment(tails: list[Tail], formula: Value) -> int:

@@ -84,6 +84,8 @@ class RowSum:
             values = {f"input {i}": x[_fitted(cells, x.shape)] for i, x in enumerate(inputs)}
             partial = None
             with np.errstate(all="ignore"):
+                if max(shape, default=0) >= 128:  # NumPy's buffering only slows long broadcasts
+                    np.setbufsize(128)
                 for start in starts:
                     rows = slice(start, start + starts.step)
                     for i, column in enumerate(self._columns):

@@ -146,7 +146,7 @@ class Posterior(Result):
 
     def history(self) -> History:
         """The posterior after each row, with the means and labels of the full data."""
-        return History(self._after, range(1, self.rows + 1))
+        return History(self._fitted.problem, self._after, range(1, self.rows + 1))
 
     def prior(self) -> "Posterior":
         """What was believed before any row."""

@@ -111,9 +111,16 @@ class Quantity(Result):
                 return of.hdi(mass), 0
             if mass == 1:
                 return [bounds(self._formula, self._fitted.ranges)], 0
-            ends, error = Shape(of, min(1e-4, (1 - mass) / 100)).hdi(mass)
+            ends, error = Shape(of).hdi(mass)
             pairs = [(float(low), float(high)) for low, high in ends.reshape(-1, 2)]
-            return pairs, error / self._unit(abs(ends).max()) / QUANTILE_TARGET
+            if not pairs:
+                return pairs, np.inf
+            excess = (
+                error / self._unit(ends[abs(ends - self._spread[1]).argmax()]) / QUANTILE_TARGET
+            )
+            # Narrow modes far apart make the width generous, so strive for more while it is cheap.
+            strict = error / sum(high - low for low, high in pairs) / QUANTILE_TARGET
+            return pairs, max(excess, min(strict, 1) if reading.p.size < 2**16 else 0)
 
         check_level(mass)
         return self._settle("highest-density interval", read)
