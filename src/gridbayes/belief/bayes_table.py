@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from html import escape
+from importlib import import_module
 from math import inf
 from numbers import Real
 from types import MappingProxyType
@@ -38,12 +38,8 @@ class BayesTable:
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
     def _repr_html_(self) -> str:
-        head = "".join(f'<th scope="col">{heading}</th>' for heading in HEADINGS)
-        body = "".join(
-            f'<tr><th scope="row">{escape(name)}</th><td>{"</td><td>".join(cells)}</td></tr>'
-            for name, *cells in self.rows()
-        )
-        return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+        # The report sits above this layer, so it is called only by name, on demand.
+        return str(import_module("gridbayes.report.notebook").display(self))
 
 
 def table(prior: Column, likelihood: Column) -> BayesTable:

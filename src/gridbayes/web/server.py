@@ -12,13 +12,14 @@ from markupsafe import Markup
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from gridbayes.course.book import Book
 from gridbayes.course.exchange import MOST_BYTES, respond
 from gridbayes.errors import Error
 from gridbayes.web.guard import LocalOnly
+from gridbayes.web.workbench.routes import routes as workbench
 
 HOST = "127.0.0.1"
 # Not `mimetypes`: on Windows it trusts the registry, which often calls scripts plain text.
@@ -59,8 +60,7 @@ def create_app(lessons: Path | None = None) -> Starlette:
 
     routes = [
         Route("/simulators/{address}", simulate, methods=["POST"], max_body_size=MOST_BYTES),
-        # Pages link to the workbench by the name that it has on a static host.
-        Route("/workbench/index.html", RedirectResponse("/workbench")),
+        *workbench(book),
         Route("/{path:path}", file),
     ]
     return Starlette(
@@ -71,7 +71,12 @@ def create_app(lessons: Path | None = None) -> Starlette:
 def serve(port: int = 0, open_browser: bool = True, lessons: Path | None = None) -> None:
     """Serves the course on this machine until Ctrl-C. Port 0 takes any free one."""
     with suppress(KeyboardInterrupt), listen(port) as listener:
-        config = uvicorn.Config(create_app(lessons), log_level="warning", timeout_keep_alive=600)
+        config = uvicorn.Config(
+            create_app(lessons),
+            log_level="warning",
+            timeout_keep_alive=600,
+            timeout_graceful_shutdown=2,
+        )
         url = f"http://{HOST}:{listener.getsockname()[1]}/"
         print(f"The course is at {url}\nPress Ctrl-C to stop.", flush=True)
         if open_browser:  # some browsers do not return until they are closed

@@ -1,0 +1,1 @@
+"""Results as HTML: one file to hand over, and displays for notebooks."""

@@ -1,0 +1,147 @@
+"""Results as tables and charts in a notebook, from the pieces of the report."""
+
+import re
+from functools import cache
+
+from markupsafe import Markup
+
+from gridbayes import charts
+from gridbayes.belief import BayesTable
+from gridbayes.charts import join, tag
+from gridbayes.engine.fitted import Fitted
+from gridbayes.posterior import text
+from gridbayes.posterior.checks import Check
+from gridbayes.posterior.comparison import Comparison
+from gridbayes.posterior.decisions import Decision
+from gridbayes.posterior.information import SampleSize, Worth
+from gridbayes.posterior.posterior import Posterior
+from gridbayes.posterior.predictions import Prediction, Predictions
+from gridbayes.posterior.quantity import Quantity
+from gridbayes.posterior.segments import Segments
+from gridbayes.posterior.sensitivity import Sensitivity
+from gridbayes.posterior.summary import Summary
+from gridbayes.report import decision, doubts, estimates, worth
+from gridbayes.report.bayes_table import bayes_table
+from gridbayes.report.estimates import LEGEND
+from gridbayes.report.outline import quiet
+from gridbayes.report.pieces import (
+    NAMED,
+    aside,
+    cautions,
+    paragraph,
+    ranking,
+    shares,
+    stylesheet,
+    table,
+)
+
+# How JupyterLab, VS Code, marimo and Colab say that their theme is dark.
+DARK = '[data-jp-theme-light="false"], .vscode-dark, .dark, [theme="dark"]'
+CHARTED = 4  # quantities of a fit by segment
+
+
+def display(result: object) -> Markup:
+    with quiet():
+        body = _body(result)
+    return tag(
+        "div",
+        tag("style", _scoped()),
+        tag("div", body, class_="report inline-result"),
+        class_="gridbayes",
+    )
+
+
+@cache
+def _scoped() -> Markup:
+    """Every rule nested in one class, so that none reaches the notebook around it."""
+    css = re.sub(r"/\*.*?\*/", "", charts.stylesheet() + stylesheet(), flags=re.DOTALL)
+    css = re.sub(r"@media[^{]*prefers-color-scheme: dark\)", f":is({DARK}) &", css)
+    css = re.sub(r"(?m)^\s*(:root|html|body) \{", "& {", css)
+    return Markup(".gridbayes.gridbayes {" + " ".join(css.split()) + "}")
+
+
+def _body(result: object) -> Markup:
+    match result:
+        case BayesTable():
+            return bayes_table(result)
+        case Posterior():
+            return _summary(result.summary(), result.fitted)
+        case Summary():
+            return _summary(result)
+        case Quantity():
+            return join(_quantities([result]), cautions(result.warnings))
+        case Decision():
+            return decision.verdict(result)
+        case Worth():
+            return worth.value(result)
+        case SampleSize():
+            return worth.size(result)
+        case Prediction():
+            return _predictions(result.alone())
+        case Predictions():
+            return _predictions(result)
+        case Check():
+            return doubts.check(result)
+        case Sensitivity():
+            return doubts.sensitivity(result)
+        case Comparison():
+            return _comparison(result)
+        case Segments():
+            return _segments(result)
+    return tag("pre", str(result))
+
+
+def _quantities(quantities: list[Quantity], fitted: Fitted | None = None) -> Markup:
+    return join(estimates.figures(quantities), estimates.pictures(quantities, fitted))
+
+
+def _summary(summary: Summary, fitted: Fitted | None = None) -> Markup:
+    return join(
+        cautions(summary.warnings),
+        paragraph(summary.decision.sentence) if summary.decision else None,
+        table("Each action", decision.HEADINGS, summary.decision.rows())
+        if summary.decision
+        else None,
+        _quantities([*summary.parameters.values(), *summary.derived.values()], fitted),
+        aside(summary.observed, summary.accuracy),
+    )
+
+
+def _predictions(predictions: Predictions) -> Markup:
+    headings, *rows = predictions.rows(NAMED)
+    shown = [predictions[i].alone() for i in range(len(rows))]  # the rest are never worked out
+    labels = [", ".join(row[:-3]) or f"row {i}" for i, row in enumerate(rows, 1)]
+    name, more = predictions.outcome, len(predictions) - len(rows)
+    ranges = [[row.quantile(q)[0] for q in (0.05, 0.5, 0.95)] for row in shown]
+    return join(
+        table(f"Predictions of {name}", headings, rows),
+        aside(f"And {text.count(more, 'more row')}.") if more else None,
+        ranking(f"What to expect of {name}", labels, ranges, LEGEND, name),
+    )
+
+
+def _comparison(comparison: Comparison) -> Markup:
+    headings = "model", "log evidence", f"Bayes factor against {comparison.best}", "probability"
+    names, chances = zip(*comparison.probabilities.items(), strict=True)
+    return join(
+        table("The models compared", headings, comparison.rows()),
+        shares("Probability, if one of them is true", names, {"posterior": chances}),
+    )
+
+
+def _segments(segments: Segments) -> Markup:
+    headings, *rows = segments.rows()
+    found: dict[str, dict[str, list[float]]] = {}
+    for record in segments.records():
+        if "name" in record:
+            figures = [record[key] for key in ("q05", "q50", "q95")]
+            found.setdefault(record["name"], {})[record["segment"]] = figures
+    pictures = (
+        ranking(f"{name} by {segments.by}", list(ranges), list(ranges.values()), LEGEND, name)
+        for name, ranges in list(found.items())[:CHARTED]
+    )
+    return join(
+        cautions(segments.notes),
+        charts.panels(*pictures, class_="roomy"),
+        table(f"Estimates by {segments.by}", [h or "quantity" for h in headings], rows),
+    )

@@ -1,0 +1,233 @@
+import re
+from html import unescape
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import gridbayes as gb
+from gridbayes.charts.axis import SIDE
+from gridbayes.model.distribution import FAMILIES
+from gridbayes.model.expressions import parse_expression
+from gridbayes.report import outline
+from gridbayes.report.equations import typeset
+from gridbayes.report.glossary import MEANINGS
+
+KEYS = ["answer", "trust", "estimates", "joint", "fit", "check", "priors", "worth", "equations", "reproduce"]
+rng = np.random.default_rng(0)
+
+
+def figure(pattern, text):
+    return float(re.search(pattern, text)[1].replace(",", ""))
+
+
+def curve(html, classes):
+    """A path's points, as shares of the plot's width and height."""
+    d = re.findall(rf'<path class="{classes}" d="M([\d ]+)"', html)[0]
+    x, y = np.array(d.split(), float).reshape(-1, 2).T / SIDE
+    return x, 1 - y
+
+
+def test_the_decision_and_its_risk_come_first(ab, report):
+    page = report(ab)
+    assert re.findall(r'<section id="(\w+)"', page) == KEYS
+    assert "<h1>Should we ship?</h1>" in page
+    said = page.words("answer")
+    assert "Choose ship" in said and "496" in said and "63.8%" in said and "345" in said
+    gain = 1e5 * (rng.beta(121, 881, 10**6) - rng.beta(101, 901, 10**6)) - 1500
+    bad = figure(r"worse than keep by ([\d,]+)", said)
+    assert bad == pytest.approx(-np.quantile(gain, 0.05), abs=15)
+
+
+def test_without_a_plan_it_prices_as_many_rows_again(ab, report):
+    said = report(ab).words("worth")
+    assert "2,000 observations" in said
+    assert figure(r"are worth ([\d,]+)", said) == pytest.approx(195.09, abs=0.05 * 345)
+
+
+def test_a_plan_and_a_cost_give_the_best_size(ab, report):
+    plan = {"variant": ["A", "B"], "visitors": [500, 500]}
+    page = report(ab, plan=plan, cost=0.05)
+    assert "1,000 observations" in page.words("worth")
+    assert f"{ab.sample_size(0.05, plan).size:,} more" in page.words("trust")
+    assert "Worth against cost" in page.section("worth")
+
+
+def test_prior_and_posterior_are_drawn_on_one_scale(report):
+    html = report(gb.fit("k = 6\nk ~ Binomial(9, p)\np ~ Beta(3, 3)")).section("estimates")
+    start, end = stats.beta(3, 3).ppf([0.001, 0.999])[0], stats.beta(3, 3).ppf(0.999)
+    scale = stats.beta(9, 6).pdf(8 / 13) * 1.06  # the peak, and the headroom above it
+    for classes, truth in ("line posterior solid", (9, 6)), ("line prior dashed", (3, 3)):
+        x, y = curve(re.sub(r'<ul class="legend">.*?</ul>', "", html), classes)
+        assert y * scale == pytest.approx(
+            stats.beta(*truth).pdf(start + x * (end - start)), abs=0.04
+        )
+
+
+def test_a_proper_prior_is_drawn_beside_a_flat_one(report):
+    html = report(gb.fit("y = [1, 2, 4, 3, 5]\ny ~ Normal(m, s)\nm ~ Flat()\ns ~ Uniform(0, 10)"))
+    assert "Its prior is flat" in html.words("estimates")
+    assert "Before the data: 0.50 to 9.50" in html.words("estimates")
+
+
+def test_the_joint_plot_gives_the_correlation_of_least_squares(report):
+    x = rng.normal(1, 1, 200)
+    model = "y ~ Normal(a + b * x, 1)\na ~ Flat()\nb ~ Flat()"
+    said = report(gb.fit(model, {"x": x, "y": x + rng.normal(size=200)})).words("joint")
+    expected = -x.mean() / np.sqrt(np.mean(x**2))
+    assert figure(r"correlation (-?[\d.]+\d)", said) == pytest.approx(expected, abs=0.01)
+
+
+def test_the_fitted_line_is_that_of_least_squares(line, report):
+    said = report(line(300)).words("fit")
+    x, noise = np.random.default_rng(1).normal(size=(2, 300))
+    ends = np.polyval(np.polyfit(x, 1 + 2 * x + noise, 1), [x.min(), x.max()])
+    shown = [figure(rf"{word} about (-?[\d.]+\d)", said) for word in ("from", "to")]
+    assert shown == pytest.approx(ends, abs=0.12)
+
+
+def test_censored_rows_get_the_kaplan_meier_curve(report):
+    time, running = rng.exponential(10, 60), rng.random(60) < 0.4
+    running[time.argmax()] = True
+    model = "t ~ Exponential(r) censored(c)\nr ~ Gamma(1, 1)"
+    said = report(gb.fit(model, {"t": time, "c": running})).words("fit")
+    truth = stats.ecdf(stats.CensoredData.right_censored(time, running)).sf.evaluate(time.max())
+    assert f"An estimated {truth:.0%} last beyond" in said
+
+
+def test_a_wrong_model_is_seen_to_be_wrong(report):
+    y = np.append(rng.normal(size=200), 40)
+    page = report(gb.fit("y ~ Normal(m, 1)\nm ~ Normal(0, 5)", {"y": y}))
+    assert "cannot explain" in page.words("trust")
+    assert '<th scope="row">201</th>' in page.section("check")
+
+
+def test_it_holds_no_table_of_the_data_and_does_not_grow(line, report):
+    small, large = report(line(1000)), report(line(100_000))
+    assert len(large) < 1.1 * len(small) < 150_000
+    assert "Zelda" not in small and small.count("<tr>") < 30
+    assert "20,000 of the 100,000" in large.words("check")
+    assert "chosen at random" in large.words("fit")
+
+
+def test_it_is_self_contained_and_the_same_every_time(line, report):
+    page = report(line(50))
+    assert not re.search(r'<script|src=|url\(|@import|href="(?!#|data:)', page)
+    assert page == report(line(50))
+
+
+def test_what_it_records_reproduces_it(tmp_path, report):
+    data = tmp_path / "my data.csv"
+    data.write_text("y;age\n1,5;20\n2,5;30\n;40\n9;3\n")
+    post = gb.fit("y ~ Normal(m, 1)\nm ~ Normal(0, 5)", data, where="age > 18", drop_missing=True)
+    page = report(post)
+    said = page.words("reproduce")
+    assert "fit model.bayes 'my data.csv' --where 'age > 18' --drop-missing" in said
+    assert gb.__version__ in said and str(tmp_path) not in page
+    model = unescape(re.search(r"<pre><code>(.*?)</code>", page, re.DOTALL)[1])
+    digest = re.search("[0-9a-f]{64}", said)[0]
+    assert digest in report(gb.fit(model, {"y": [1.5, 2.5]}))
+    assert digest not in report(gb.fit(model, {"y": [1.5, 2.6]}))
+
+
+def custom():
+    def log_likelihood(m, s):
+        return stats.norm.logpdf(np.array([[1.0], [2], [4], [3]]), m, s).sum(axis=0)
+
+    priors = {"m": stats.norm(0, 5), "s": stats.uniform(0.1, 5)}
+    return gb.fit_likelihood(log_likelihood, priors, "action go: m - 2\naction stay: 0")
+
+
+def groups():
+    rows = {"g": [f"shop {i}" for i in range(60)], "k": rng.binomial(50, 0.2, 60)}
+    return gb.fit("k ~ Binomial(50, p[g])\np[g] ~ Beta(1, 1)", rows)
+
+
+KINDS = {
+    "no data": ("x ~ Cauchy(0, 1)\nw = log(x)\nk ~ Poisson(2)", "fit", "Nothing was observed"),
+    "no actions": ("k = 3\nk ~ Poisson(r)\nr ~ Gamma(1, 1)", "worth", "no actions"),
+    "no outcome": ("x ~ Normal(0, 1)\naction a: x\naction b: 0", "worth", "how data would arise"),
+    "none yet": (
+        "y ~ Normal(x, 1)\nx ~ Normal(0, 1)\naction a: x\naction b: 0.1",
+        "worth",
+        "a first 10 rows",
+    ),
+    "a tie": ("x ~ Normal(0, 1)\naction a: x\naction b: -x", "answer", " or "),
+    "one action": ("x ~ Normal(0, 1)\naction a: x", "answer", "only action"),
+    "fixed payoffs": ("x ~ Normal(0, 1)\naction a: 2\naction b: 1", "worth", "all but certain"),
+    "discrete gain": ("x ~ Bernoulli(0.7)\naction a: 9 * x\naction b: 5", "answer", "by 5"),
+    "flat": ("y = [1, 2, 4, 3, 5]\ny ~ Normal(m, s)\nm ~ Flat()\ns ~ HalfFlat()", "priors", "flat"),
+    "stated grid": ("k = 6\nk ~ Binomial(9, p)\np ~ Uniform(0, 1) grid(201)", "answer", "0.645"),
+    "coarse grid": (
+        "k = 600\nk ~ Binomial(1000, p)\np ~ Uniform(0, 1) grid(11)",
+        "answer",
+        "Warning",
+    ),
+    "two grids": (
+        "y = [1, 2, 4]\ny ~ Normal(m, s)\nm ~ Uniform(0, 5) grid(21)\ns ~ Uniform(1, 4) grid(9)",
+        "joint",
+        "m and s",
+    ),
+    "discrete": ("y = 60\ny ~ DiscreteUniform(1, N)\nN ~ DiscreteUniform(1, 1000)", "joint", "one"),
+    "certain": ("y = 1\ny ~ Bernoulli(z)\nz ~ Bernoulli(0.5)", "answer", "z is about 1"),
+    "hierarchy": (
+        "y = 2\ny ~ Normal(m, 1)\nm ~ Normal(top, 3)\ntop ~ Normal(0, 4)",
+        "estimates",
+        "Before the data: -8.22 to 8.22",
+    ),
+    "truncated": (
+        "x = [1, 2, 3]\ny = [1, 3, 2]\ny ~ Normal(b * x, 1) truncated(0, inf)\nb ~ Normal(0, 3)",
+        "fit",
+        "y against x",
+    ),
+    "near 1e9": (
+        "y = [1000000001, 1000000002]\ny ~ Normal(m, 1)\nm ~ Flat()",
+        "answer",
+        "1,000,000,001.5",
+    ),
+    "many groups": (groups, "answer", "Across its 60 groups"),
+    "custom": (custom, "check", "given as a function"),
+    "a prior": (
+        lambda: gb.prior("y ~ Normal(b * x, 1)\nb ~ Normal(0, 1)", {"x": [1, 2]}),
+        "estimates",
+        "What the priors say",
+    ),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_model_has_every_section(kind, report):
+    model, key, words = KINDS[kind]
+    page = report(gb.fit(model) if isinstance(model, str) else model())
+    assert words in page.words(key)
+    for each in KEYS:
+        assert "</h2></section>" not in page.section(each)
+        assert not re.search(r"\b(nan|None)\b", page.section(each))
+
+
+def test_priors_are_not_varied_when_that_would_be_slow(ab, report, monkeypatch):
+    monkeypatch.setattr(outline, "MOST_REFITTING", 1)
+    assert "were not varied" in report(ab).words("priors")
+
+
+def test_every_family_is_in_the_glossary():
+    assert MEANINGS.keys() == FAMILIES.keys()
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("a - (b - c)", "a − (b − c)"),
+        ("(a - b) - c", "a − b − c"),
+        ("a / (b * c)", "a / (b × c)"),
+        ("(-2) ** x", "(−2)^x"),
+        ("-(mu + 1) ** 2", "−(μ + 1)^2"),
+        ("(a ** b) ** c", "(a^b)^c"),
+        ("5 * (x >= 1) - 20000", "5 × (x ≥ 1) − 20\u202f000"),
+        ("not (a or b)", "not (a or b)"),
+    ],
+)
+def test_equations_keep_the_brackets_that_matter(written, shown):
+    html = str(typeset(parse_expression(written))).replace("<sup>", "^")
+    assert re.sub("<[^>]+>", "", html) == shown
