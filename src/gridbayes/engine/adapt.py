@@ -49,7 +49,7 @@ def thinned(grid: Grid, weight: Array) -> tuple[Array, Array]:
 
 
 def refit(grid: Grid, importance: Array, patches: list[Patch], extra: int) -> list[Patch]:
-    """Fit a mixture of Gaussians to the weighted points, with new parts where weights are largest."""
+    """Fit a mixture to the weighted points, with `extra` new parts where weights are largest."""
     everywhere = grid.u.reshape(len(grid.u), -1), importance
     patches = [*patches, *_seeds(*everywhere, patches, extra)]
     u, weight = thinned(grid, importance)

@@ -18,6 +18,7 @@ from gridbayes.model.formula import (
     add,
     defined,
     names,
+    parts,
     substitute,
     summands,
 )
@@ -91,6 +92,12 @@ class Block:
                 bounds(smaller(high, ceiling), ranges)[1],
             )
         return ranges
+
+    @cached_property
+    def jumps(self) -> frozenset[str]:
+        """The parameters along which the likelihood moves in steps, as it does at a change point."""
+        steps = (part for term, _ in self._terms for part in parts(term) if part.op is np.heaviside)
+        return names(*(step for step in steps if len(step.names) == 1))
 
     @cached_property
     def log_concave(self) -> bool:

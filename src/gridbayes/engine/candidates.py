@@ -1,4 +1,4 @@
-"""The candidates of discrete parameters. An unbounded one gets more until the rest cannot matter."""
+"""The candidates of discrete parameters. An unbounded one gets more while they matter."""
 
 from math import prod
 

@@ -68,8 +68,8 @@ def _finite(x: Array, p: Array) -> Array:
         return x
     if (lost := p[~finite].sum() / len(p)) > 1e-7:
         raise Undefined(
-            f"The formula is undefined or infinite with probability {lost:.2g}, as when a log meets a negative "
-            "number or a divisor is 0. Guard it with `where`, or bound the priors."
+            f"The formula is undefined or infinite with probability {lost:.2g}, as when a log "
+            "meets a negative number or a divisor is 0. Guard it with `where`, or bound the priors."
         )
     return np.where(finite, x, x.flat[(p * finite).argmax()])
 

@@ -49,7 +49,7 @@ def draw(grid: Grid | ExactGrid, n: int, rng: np.random.Generator) -> dict[str, 
 
 
 def _envelope(grid: Grid) -> tuple[float, float]:
-    """The spread of the patches that wastes the fewest proposals, and the log ratio to accept by."""
+    """The spread that wastes the fewest proposals, and the log ratio to accept them by."""
     stride = 1 + 2 * (grid.points // 2**17)
     u = grid.u.reshape(len(grid.u), -1)[:, ::stride]
     p = grid.cells.p.reshape(grid.points, -1).sum(axis=1)[::stride]

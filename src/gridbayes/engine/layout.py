@@ -11,8 +11,8 @@ from gridbayes.engine.cells import MARGIN
 from gridbayes.engine.density import Density
 from gridbayes.engine.grid import FEWEST, MAX_POINTS, Grid, allot, first_size
 from gridbayes.engine.patch import Patch, log_counts
+from gridbayes.engine.ridge import find_spine
 from gridbayes.engine.solution import Solution
-from gridbayes.engine.spine import find_spine
 from gridbayes.engine.survey import Survey
 from gridbayes.model.formula import Variable
 
@@ -51,15 +51,21 @@ class Layout:
 
     def straightened(self) -> list["Layout"]:
         """The layout along a spine, if one helps."""
-        grid, solution = self.best.grid, self.best.solution
+        grid, block = self.best.grid, self.density.block
         u, weight = adapt.thinned(grid, adapt.importance(grid, self.survey.powers))
-        names = [parameter.name for parameter in solution.block.continuous]
-        rough = names.index(solution.worst) if solution.worst in names else None
+        rough = [i for i, parameter in enumerate(block.continuous) if parameter.name in block.jumps]
         spine = find_spine(self.density, u.T, weight, self.modes + self.outposts, rough)
         if spine is None:
             return []
-        modes, outposts = ([spine.carry(p) for p in group] for group in (self.modes, self.outposts))
-        return [Layout(self.survey, self.density.along(spine), modes, outposts)]
+        outposts = [replace(mode, share=0.1) for mode in self.modes] + self.outposts
+        return [
+            Layout(
+                self.survey,
+                self.density.along(spine),
+                [spine.patch],
+                list(map(spine.carry, outposts)),
+            )
+        ]
 
     def _improve(self) -> Iterator[Attempt]:
         if first := self._lay(self.modes, first_size(self.density)):
@@ -91,13 +97,13 @@ class Layout:
 
     def _add_points(self) -> Iterator[Attempt]:
         """Double the points or, where a few small patches hold up the rest, multiply theirs."""
-        spent = 0
+        spent, may_favour = 0, True
         while (grid := self.best.grid).can_refine and spent < 2 * MAX_POINTS:
             solution, powers = self.best.solution, self.survey.powers
             density, added, sizes = _pruned(grid), [], [2 * n for n in grid.sizes]
             if solution.excess > 1 and len(grid.patches) < 3 * MAX_PATCHES:
                 added = adapt.reinforcements(grid, adapt.importance(grid, powers))
-            if weak := adapt.weakest(grid, solution):
+            if weak := may_favour and adapt.weakest(grid, solution):
                 sizes = [n * (8 if k in weak else 1) for k, n in enumerate(grid.sizes)]
             if added or weak or density is not grid.density:
                 sizes += [max(FEWEST, max(sizes) // 32)] * len(added)
@@ -105,8 +111,12 @@ class Layout:
             else:
                 grid = grid.finer
             spent += grid.points
-            self.best = self._measured(grid)
-            yield self.best
+            new = self._measured(grid)
+            if weak and new.solution.excess > solution.excess:
+                may_favour = False
+            else:
+                self.best = new
+            yield new
 
     def _lay(self, patches: list[Patch], n: int) -> Attempt | None:
         for _ in range(8):
@@ -122,12 +132,14 @@ class Layout:
 
 
 def _uncovered(outposts: list[Patch], patches: list[Patch], n: int) -> list[Patch]:
-    """The stations of the tails in which these patches would seldom put a point."""
+    """The stations of the tails in which these patches would put too few points."""
     if not outposts:
         return []
     centres = np.array([outpost.centre for outpost in outposts]).T
-    counts = log_counts(patches, allot(patches, n), centres).max(axis=0)
-    return [o for o, count in zip(outposts, counts, strict=True) if count + o.log_volume < -1.4]
+    logs = log_counts(patches, allot(patches, n), centres).max(axis=0)
+    counts = np.exp(logs + [outpost.log_volume for outpost in outposts])
+    needed = np.clip([4000 * outpost.share for outpost in outposts], 0.25, 5)
+    return [outpost for outpost, few in zip(outposts, counts < needed, strict=True) if few]
 
 
 def _pruned(grid: Grid) -> Density:

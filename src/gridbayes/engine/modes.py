@@ -10,7 +10,9 @@ from gridbayes.engine.patch import Patch, triangular
 from gridbayes.model.program import evaluate
 
 GUESSES = 1024
-STARTS = 24
+STARTS = 24  # in a round
+ROUNDS = 8
+LONERS = 256
 NEGLIGIBLE = 18.0  # in log units: a part this far below the whole changes no figure
 
 
@@ -27,12 +29,50 @@ def find_peaks(density: Density) -> Peaks | None:
     if not len(possible):
         return None
     count = 1 if concave else int(STARTS * thrift**0.4)
-    best = possible[np.argsort(-heights[possible], kind="stable")[: (count + 1) // 2]]
-    chosen = np.union1d(best, possible[: count // 2])  # the others are as varied as the guesses
-    basis = scales[chosen, :, None] * np.eye(density.dimensions)
-    peaks = climb(density, guesses[chosen], basis, merge=count > 1)
+    order = possible[_most_promising(guesses[possible], heights[possible])]
+    bases = scales[:, :, None] * np.eye(density.dimensions)
+    starts = order[:count]
+    peaks = _highest_first(climb(density, guesses[starts], bases[starts], merge=count > 1))
+    modes, idle = distinct(peaks) if peaks.settled.sum() > 1 else [], 0
+    # Where there are several modes there may be more. Go on, also from mixtures of their
+    # coordinates, until two rounds in a row add none.
+    for first in range(count, min(len(order), ROUNDS * 2 * count), 2 * count):
+        if len(modes) < 2 or idle == 2:
+            break
+        starts, rng = order[first : first + 2 * count], np.random.default_rng(first)
+        parents = rng.integers(len(modes), size=(count, density.dimensions))
+        mixed = np.take_along_axis(np.array([mode.centre for mode in modes]), parents, axis=0)
+        frames = np.array([modes[i].basis for i in parents[:, 0]])
+        more = climb(
+            density,
+            np.vstack([guesses[starts], mixed]),
+            np.vstack([bases[starts], frames]),
+            merge=True,
+        )
+        peaks = _highest_first(Peaks(*map(np.concatenate, zip(peaks, more, strict=True))))
+        before, modes = len(modes), distinct(peaks)
+        idle = 0 if len(modes) > before else idle + 1
+    return peaks
+
+
+def _highest_first(peaks: Peaks) -> Peaks:
     order = np.argsort(-peaks.height, kind="stable")[: np.isfinite(peaks.height).sum()]
     return Peaks(*(field[order] for field in peaks))
+
+
+def _most_promising(guesses: Array, heights: Array) -> Array:
+    """An order for the guesses: the best, then by turns a loner and any other.
+
+    A loner is a good guess far from any better one, and so perhaps on a hill of its own.
+    """
+    best = np.argsort(-heights, kind="stable")[:LONERS]
+    ranks = np.argsort(np.argsort(guesses, axis=0), axis=0)[best].astype(np.float32)
+    squares = np.square(ranks).sum(axis=1)
+    distances = squares[:, None] + squares - 2 * ranks @ ranks.T
+    apart = distances.min(axis=1, where=np.tri(len(best), k=-1, dtype=bool), initial=np.inf)
+    turns = np.full(len(guesses), np.inf)
+    turns[best[np.argsort(-apart, kind="stable")]] = np.arange(len(best))
+    return np.argsort(np.minimum(turns, 2.0 * np.arange(len(guesses)) + 0.5), kind="stable")
 
 
 def distinct(peaks: Peaks) -> list[Patch]:

@@ -50,6 +50,8 @@ def climb(
         step = frame @ (directions.mT @ slope[..., None] / np.sqrt(bend)[..., None])
         trials = here[:, None] + STRIDES[:, None] * step.mT
         tried = f(trials.reshape(-1, d)).reshape(len(active), -1)
+        # Stop at the first dip: beyond it lies another hill, which is another start's to climb.
+        tried[:, 1:][np.maximum.accumulate(tried[:, 1:] < tried[:, :-1] - 1, axis=1)] = -np.inf
         heights = np.concatenate([level[:, None], tried, probed], axis=1)
         best = np.arange(len(active)), heights.argmax(axis=1)
         u[active] = np.concatenate([here[:, None], trials, probes], axis=1)[best]

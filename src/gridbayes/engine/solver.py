@@ -70,11 +70,10 @@ def _enumerate(block: Block, axes: dict[str, Array]) -> ExactGrid:
 
 def _first_impossible_row(problem: Problem, error: Impossible) -> Exception:
     """Bisect for the row at which the data stop being possible."""
-    name = error.block.parameters[0].name
+    mine = {parameter.name for parameter in error.block.parameters}
 
     def possible(rows: int) -> bool:
         blocks = split(problem.first(rows))
-        mine = {p.name for p in error.block.parameters}
         try:
             for block in (b for b in blocks if b.parameters[0].name in mine):
                 (locate if block.continuous else _enumerate)(block, first_candidates(block))
@@ -93,7 +92,6 @@ def _first_impossible_row(problem: Problem, error: Impossible) -> Exception:
     )
     row = seen.describe(seen.rows + problem.tables[seen.table] == good)
     return DataError(
-        f"Line {seen.statement.place.line}: no value of `{name}`"
-        f"{' and the other parameters' if len(error.block.parameters) > 1 else ''} can produce "
-        f"{row}{', given the rows before it' if good else ''}. Correct the data, or widen the priors."
+        f"Line {seen.statement.place.line}: no value of {listing(sorted(mine))} can produce {row}"
+        f"{' as well as the rows before it' if good else ''}. Correct the data, or widen the priors."
     )

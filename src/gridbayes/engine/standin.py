@@ -59,7 +59,7 @@ def stand_in(patch: Patch, u: Array, heights: Array, p: Array, cost: float) -> S
 
 def _monomials(z: Array, degree: int) -> Array:
     """[term, point]"""
-    z, terms = z / 4, {(): 0}
+    z, terms = z / 4, dict[tuple[int, ...], int]({(): 0})
     values = np.ones((comb(len(z) + degree, degree), z.shape[1]))
     for power in range(1, degree + 1):
         for factors in combinations_with_replacement(range(len(z)), power):
