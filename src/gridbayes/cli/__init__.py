@@ -70,11 +70,11 @@ def examples(
     print(f"\nTry: gridbayes fit {shlex.join(map(str, files[:2]))}", flush=True)
 
 
-@app.command()
+@app.command(short_help="Fit a model to data, and decide.")
 def fit(
     model: Annotated[Path, Argument(metavar="MODEL", help="A .bayes file.")],
     data: Annotated[
-        str | None, Argument(metavar="[DATA]", help="CSV, xlsx, Parquet or JSON Lines; - is stdin.")
+        str | None, Argument(metavar="DATA", help="CSV, xlsx, Parquet or JSON Lines; - is stdin.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON and nothing else.")] = False,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,

@@ -20,12 +20,6 @@ FEW = 8  # so few whole numbers are a list of hypotheses, and the first or last 
 def advice(solution: Solution) -> Iterator[str]:
     for parameter in solution.block.parameters:
         name, summary = parameter.name, solution.summaries[parameter.name]
-        if "sd" not in summary.figures:
-            missing = "sd does" if "mean" in summary.figures else "mean and sd do"
-            yield (
-                f"The {missing} not exist for `{name}`, because its tails are too heavy. "
-                "Use its median and intervals."
-            )
         for gap in summary.gaps:
             yield (
                 f"The {QUANTILE_NAMES[gap]} of `{name}` falls in the gap between separate modes, "

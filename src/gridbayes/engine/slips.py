@@ -85,12 +85,17 @@ def refuse_unknown_labels(roles: "Roles", expressions: Iterable[Expression]) -> 
     """A comparison such as `group == "contol"`, which would be false on every row."""
     for piece in (piece for expression in expressions for piece in pieces(expression)):
         match piece:
-            case Call(
-                function="==" | "!=",
-                args=(Name(name=column), Constant(value=str(word)) as text)
-                | (Constant(value=str(word)) as text, Name(name=column)),
-            ) if roles.source(column):
-                labels = roles.filled_labels(column)
-                if word.casefold() not in map(str.casefold, labels):
-                    fix = suggest(word, labels, f"Choose from {listing(labels)}.")
-                    raise text.place.error(f"The column `{column}` never has this label. {fix}")
+            case Call(function="==" | "!=", args=(Name() as use, Constant() as constant)):
+                _refuse_unknown_label(roles, use.name, constant)
+            case Call(function="==" | "!=", args=(Constant() as constant, Name() as use)):
+                _refuse_unknown_label(roles, use.name, constant)
+
+
+def _refuse_unknown_label(roles: "Roles", column: str, constant: Constant) -> None:
+    table = roles.source(column)
+    if not table or (isinstance(constant.value, float) and table.is_numeric(column)):
+        return
+    labels = roles.filled_labels(column)
+    if constant.label.casefold() not in map(str.casefold, labels):
+        fix = suggest(constant.label, labels, f"Choose from {listing(labels)}.")
+        raise constant.place.error(f"The column `{column}` never has this label. {fix}")

@@ -206,7 +206,10 @@ class Beta(Family):
 
     def log_tails(self, x: Value) -> Pair:
         a, b = self.args
-        return np.log(sp.betainc(a, b, x)), np.log(sp.betainc(b, a, 1 - x))
+        below = sp.betainc(a, b, x)
+        # 1 − x loses the digits of a tiny x, and `betaincc` is many times slower.
+        above = np.where((below < 0.5) | (x < 1e-12), 1 - below, sp.betainc(b, a, 1 - x))
+        return np.log(below), np.log(above)
 
     def moments(self) -> Pair:
         a, b = self.args

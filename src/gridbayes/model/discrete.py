@@ -6,10 +6,13 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special as sp
 
+from gridbayes.errors import FitError
 from gridbayes.model.continuous import Pair, Size
 from gridbayes.model.family import COUNT, NOT_NEGATIVE, POSITIVE, PROBABILITY, WHOLE, Domain, Family
 from gridbayes.model.formula import Value, times
 from gridbayes.model.special import log1m, log1mexp, log_choose, log_rising
+
+MAX_SUMMED = 100_000
 
 
 class Bernoulli(Family):
@@ -61,11 +64,19 @@ class Summed(Family):
 
     def log_tails(self, x: Value) -> Pair:
         low, high = self.support()
+        first, last = np.min(low), np.max(high)
+        if last - first > MAX_SUMMED:
+            raise FitError(
+                f"The tails of {self.name} are added up outcome by outcome, and this one passes "
+                f"the limit of {MAX_SUMMED:,} outcomes. Use Binomial or Normal for counts so large."
+            )
         below = above = np.full(np.broadcast(x, *self.args).shape, -np.inf)
-        for k in np.arange(np.min(low), np.max(high) + 1):
+        batch = max(1, 2**15 // max(below.size, 1))
+        for start in np.arange(first, last + 1, batch):
+            k = np.arange(start, min(start + batch, last + 1)).reshape(-1, *[1] * below.ndim)
             term = np.where((k >= low) & (k <= high), self.log_density(k), -np.inf)
-            below = np.logaddexp(below, np.where(k <= x, term, -np.inf))
-            above = np.logaddexp(above, np.where(k > x, term, -np.inf))
+            below = np.logaddexp(below, np.logaddexp.reduce(np.where(k <= x, term, -np.inf)))
+            above = np.logaddexp(above, np.logaddexp.reduce(np.where(k > x, term, -np.inf)))
         return below, above
 
 

@@ -190,18 +190,21 @@ def _truncated_moment(template: Distribution, power: int, *values: Array) -> Val
 
 
 def _far_tail(template: Family, side: int, x: Array, *args: Array) -> Value:
-    """One log tail. Past underflow the density falls almost exponentially, which sums exactly."""
+    """One log tail. Past underflow it is found from how fast the density falls at x."""
     family = template.with_args(*args)
     tail = family.log_tails(x)[side]
     if not np.any(lost := tail < -690):
         return tail
     outward = 2 * side - 1
-    if family.discrete:
+    if family.discrete:  # a geometric series
         first = family.log_density(x + side)
         ratio = np.nan_to_num(family.log_density(x + side + outward) - first, nan=-np.inf)
         far = first - np.log(-np.expm1(ratio))
-    else:
-        step = 1e-6 * np.abs(x) + 1e-300
-        first = family.log_density(x)
-        far = first - np.log((first - family.log_density(x + outward * step)) / step)
+    else:  # exact for an exponential tail, and for a power law
+        (low, high), mean = family.support(), family.moments()[0]
+        room = np.minimum(np.minimum(x - low, high - x), np.abs(x - np.nan_to_num(mean, posinf=0)))
+        step = 1e-3 * room
+        inner, here, outer = (family.log_density(x + k * outward * step) for k in (-1, 0, 1))
+        fall, bend = (inner - outer) / 2, inner - 2 * here + outer
+        far = here + np.log(step) - np.log(fall - bend / fall)
     return np.where(lost & np.isfinite(far), far, tail)[()]

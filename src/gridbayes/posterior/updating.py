@@ -55,7 +55,8 @@ def _longer_lists(roles: Roles, inline: Inline, lines: list[Statement], new: Tab
     """The data that stand in the model, with the new rows after those that these lines use."""
     lists = dict(inline)
     for line in lines:
-        size = len(inline[_outcome_columns(roles, line)[0]])
+        outcome = _outcome_columns(roles, line)[0]
+        size = len(inline[outcome])
         uses = roles.reach(roles.inputs(line))
         for name in dict.fromkeys(roles.group_column(use) or use.name for use in uses):
             literal = roles.model.literals.get(name)
@@ -67,6 +68,9 @@ def _longer_lists(roles: Roles, inline: Inline, lines: list[Statement], new: Tab
                 lists[name] = inline.get(name, (literal.value,) * size) + _cells(new, name)
             elif name in inline:
                 lists[name] = inline[name] + (literal.value,) * len(new)
+        for name in inline:  # such as one that only `mean` uses
+            if roles.source(name) is roles.source(outcome) and new.find(name):
+                lists[name] = inline[name] + _cells(new, name)
     return lists
 
 
