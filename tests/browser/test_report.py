@@ -44,7 +44,8 @@ def test_a_report_prints_dark_on_white_from_the_dark_theme(tmp_path, visit):
 
 STYLES = """() => [...document.querySelectorAll("html, body, #host, #host *")].map((e) => {
   const style = getComputedStyle(e);
-  return [...style].filter((k) => !/height|block-size|origin/.test(k)).map((k) => k + style.getPropertyValue(k));
+  const names = [...style].filter((k) => !/height|block-size|origin/.test(k));
+  return names.map((k) => k + style.getPropertyValue(k));
 })"""
 
 

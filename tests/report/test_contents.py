@@ -13,7 +13,18 @@ from gridbayes.report import outline
 from gridbayes.report.equations import typeset
 from gridbayes.report.glossary import MEANINGS
 
-KEYS = ["answer", "trust", "estimates", "joint", "fit", "check", "priors", "worth", "equations", "reproduce"]
+KEYS = [
+    "answer",
+    "trust",
+    "estimates",
+    "joint",
+    "fit",
+    "check",
+    "priors",
+    "worth",
+    "equations",
+    "reproduce",
+]
 rng = np.random.default_rng(0)
 
 

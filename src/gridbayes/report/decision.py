@@ -67,22 +67,27 @@ def _against(
     low, high = gain.interval(0.9)
     if low is None or high is None or low == high:
         return None, None
-    risk = (
-        f"One time in twenty, {best} does worse than {rival} by {money(-low)} or more."
-        if low < 0
-        else f"Even in a bad case, one time in twenty, {best} is ahead of {rival} by {money(low)}."
-    )
+    # A gain with few values has no point that splits off exactly a twentieth.
+    seldom, mostly = "One time in twenty", "Nine times in ten"
+    if gain.discrete:
+        seldom, mostly = f"At least {seldom.lower()}", f"At least {mostly.lower()}"
+    risk = f"{seldom}, {best} does worse than {rival} by {money(-low)} or more."
+    if low >= 0:
+        ahead = f"is ahead of {rival} by {money(low)}" if low else f"does as well as {rival}"
+        risk = f"Even in a bad case, one time in twenty, {best} {ahead}."
     edges, p = gain.histogram(80)
     x, marks = centres(edges), list[Mark | None]()
     for side, tone, winner in (x >= 0, "decision", best), (x < 0, "muted", rival):
         label = f"{winner} does better"
         if side.any() and gain.discrete:
-            marks.append(Bars(x, p * side, tone=tone, label=label))
+            marks.append(
+                Bars(x, p * side, np.ptp(x) / max(1.2 * len(x), 30), tone=tone, label=label)
+            )
         elif side.any():
             at = np.union1d(x[side], np.clip(0, x[0], x[-1]))
             height = np.interp(at, x, p)
             marks += [Area(at, height, tone=tone, label=label), Line(at, height, tone=tone)]
     marks.append(Rule(x=0, dash="dotted") if x[0] < 0 < x[-1] else None)
-    told = f"Nine times in ten the gain is between {money(low)} and {money(high)}."
+    told = f"{mostly} the gain is between {money(low)} and {money(high)}."
     axes = Axis("gain in payoff", ticks=4), Axis(low=0, ticks=0)
     return risk, chart(f"What {best} gains over {rival}", told, marks, *axes, note=told)

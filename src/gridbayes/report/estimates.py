@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from markupsafe import Markup
 
+from gridbayes.belief import Array
 from gridbayes.charts import Area, Axis, Line, Mark, Points, chart, join, panels, tag
 from gridbayes.engine.fitted import Fitted
 from gridbayes.engine.solver import solve
@@ -75,7 +76,7 @@ def picture(quantity: Quantity, fitted: Fitted | None = None) -> Markup | None:
     low, median, high = (quantity.figures()[k] for k in ("q05", "q50", "q95"))
     if low is None or high is None or (low == high and not quantity.discrete):
         return None
-    edges, p = quantity.histogram(250 if quantity.discrete else 100)
+    edges, p = _histogram(quantity)
     x, step, few = centres(edges), edges[1] - edges[0], quantity.discrete and len(p) <= FEW
     start, end = float(edges[0]), float(edges[-1])
     tone = "prior" if fitted and not fitted.problem.observations else "posterior"
@@ -94,7 +95,7 @@ def picture(quantity: Quantity, fitted: Fitted | None = None) -> Markup | None:
             told += " Its prior is flat, or too wide to draw."
         else:
             told += f" Before the data: {figures_row(prior)[4]}."
-            before, weights = prior.histogram(250)
+            before, weights = _histogram(prior)
             # Take in the whole prior, unless that would squeeze the posterior into a spike.
             if max(end, before[-1]) - min(start, before[0]) < 3 * (end - start):
                 start, end = min(start, float(before[0])), max(end, float(before[-1]))
@@ -108,6 +109,12 @@ def picture(quantity: Quantity, fitted: Fitted | None = None) -> Markup | None:
     across = Axis(low=start, high=end, ticks=x.tolist() if whole else 4)
     up = Axis(low=0, ticks=3, format=percentage) if few else Axis(low=0, ticks=0)
     return chart(quantity.name, told, marks, across, up, size="small", note=told)
+
+
+def _histogram(quantity: Quantity) -> tuple[Array, Array]:
+    edges, p = quantity.histogram(2 * FEW if quantity.discrete else 160)
+    # The last bin of many candidates may be part full, which would draw as a dip.
+    return (edges[:-1], p[:-1]) if quantity.discrete and len(p) > FEW else (edges, p)
 
 
 def _prior(fitted: Fitted, name: str) -> Quantity:

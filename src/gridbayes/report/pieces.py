@@ -14,6 +14,7 @@ from gridbayes import charts
 from gridbayes.charts import Axis, Bars, Mark, Points, chart, join, tag
 from gridbayes.charts.axis import Scale
 from gridbayes.charts.marks import repeat
+from gridbayes.posterior.text import percent
 
 NAMED = 12  # rows of a chart that have room for their names
 CROWDED = 32  # marks in a row beyond which they are drawn thin
@@ -151,7 +152,7 @@ def shares(title: str, names: Sequence[str], series: Mapping[str, Sequence[float
     """Probabilities as labelled bars. `series` maps a tone to a share for each name."""
 
     def bar(tone: str, share: float) -> Markup:
-        words = f"{tone} {share:.1%}" if len(series) > 1 else f"{share:.1%}"
+        words = f"{tone} {percent(share)}" if len(series) > 1 else percent(share)
         fill = tag("i", style=f"width:{share:.2%}")
         return tag("dd", tag("span", fill, class_="track"), words, class_=tone)
 
