@@ -9,7 +9,6 @@ import gridbayes as gb
 from gridbayes.charts.axis import SIDE
 from gridbayes.model.distribution import FAMILIES
 from gridbayes.model.expressions import parse_expression
-from gridbayes.report import outline
 from gridbayes.report.equations import typeset
 from gridbayes.report.glossary import MEANINGS
 
@@ -217,9 +216,9 @@ def test_every_kind_of_model_has_every_section(kind, report):
         assert not re.search(r"\b(nan|None)\b", page.section(each))
 
 
-def test_priors_are_not_varied_when_that_would_be_slow(ab, report, monkeypatch):
-    monkeypatch.setattr(outline, "MOST_REFITTING", 1)
-    assert "were not varied" in report(ab).words("priors")
+def test_a_payoff_with_no_expectation_is_refused_at_its_line(report):
+    with pytest.raises(gb.ModelError, match="Line 2"):
+        report(gb.fit("x ~ Normal(0, 1)\naction a: 1 / x\naction b: 0"))
 
 
 def test_every_family_is_in_the_glossary():

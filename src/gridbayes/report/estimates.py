@@ -83,9 +83,11 @@ def picture(quantity: Quantity, fitted: Fitted | None = None) -> Markup | None:
     marks: list[Mark] = [bars(edges, p, tone, tone.title())]
     if not few:
         inside = np.union1d(x[(x > low) & (x < high)], [low, high])
+        # It falls to zero at its ends, which show only if the prior widens the chart.
+        closed = np.r_[x[0] - step, x, x[-1] + step], np.pad(p, 1)
         marks = [
             Area(inside, np.interp(inside, x, p), tone=tone),
-            Line(x, p, tone=tone, label=tone.title()),
+            Line(*closed, tone=tone, label=tone.title()),
         ]
     told = f"Median {figures_row(quantity)[3]}; 90% interval {figures_row(quantity)[4]}."
     if fitted and fitted.problem.observations and quantity.name in fitted.problem.parameters:

@@ -43,12 +43,9 @@ CHARTED = 4  # quantities of a fit by segment
 def display(result: object) -> Markup:
     with quiet():
         body = _body(result)
-    return tag(
-        "div",
-        tag("style", _scoped()),
-        tag("div", body, class_="report inline-result"),
-        class_="gridbayes",
-    )
+    # Without the last two classes, Jupyter would set "$5 to $10" as mathematics.
+    inner = tag("div", body, class_="report inline-result tex2jax_ignore mathjax_ignore")
+    return tag("div", tag("style", _scoped()), inner, class_="gridbayes")
 
 
 @cache

@@ -11,7 +11,6 @@ import numpy as np
 from markupsafe import Markup
 
 from gridbayes.charts import join, tag
-from gridbayes.engine.grid import Grid
 from gridbayes.errors import AccuracyWarning, Error, FitError
 from gridbayes.posterior.checks import Check, check
 from gridbayes.posterior.information import SampleSize, Worth
@@ -23,8 +22,6 @@ from gridbayes.report.pieces import aside, cautions, facts, paragraph, prose
 from gridbayes.report.replicas import thinned
 
 MOST_CHECKED = 20_000  # rows
-MOST_REFITTING = 4e9  # row evaluations; several seconds
-SETUP = 2e6  # what finding a block's grid costs, in the same unit
 SURE = 0.999  # a chance of being the best that no guessed plan is priced against
 
 Found = TypeVar("Found")
@@ -193,19 +190,8 @@ class Outline:
 
     @cached_property
     def _varied(self) -> Sensitivity | Error:
-        fitted = self.posterior.fitted
-        if fitted.problem.custom:
+        if self.posterior.fitted.problem.custom:
             return Error("Priors given as SciPy distributions are not varied. Try others in turn.")
-        work = sum(
-            2 * len({p.statement.place.line for p in s.block.parameters}) * (s.grid.work + SETUP)
-            for s in fitted.solutions
-            if isinstance(s.grid, Grid)
-        )
-        if work > MOST_REFITTING:
-            return Error(
-                "The priors were not varied, since each variation repeats a slow fit. The option "
-                "`--check` does it, as does `sensitivity()` in Python."
-            )
         return attempt(self.posterior.sensitivity)
 
     def _priors(self) -> Markup:
@@ -225,7 +211,8 @@ class Outline:
                     "actions. Add lines such as `action ship: 1000 * p - 50`."
                 )
             decided = posterior.decide()
-            if plan is None and self.cost is None and decided.actions[decided.best].p_best > SURE:
+            settled = decided.actions[decided.best].p_best > SURE or not decided.evpi
+            if settled and plan is None and self.cost is None:
                 raise Error(
                     f"On this model, {decided.best} is all but certain to be best, and no "
                     f"data could be worth more than {decided.money(decided.evpi)}."

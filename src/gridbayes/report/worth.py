@@ -24,7 +24,7 @@ def usual_plan(posterior: Posterior) -> tuple[Any, str]:
     problem = posterior.fitted.problem
     if problem.custom:
         raise FitError("A likelihood given as a function cannot simulate new data to price.")
-    if not (problem.observations or problem.roles.unobserved_outcomes):
+    if not (problem.roles.observed or problem.roles.unobserved_outcomes):
         raise FitError(
             "No line of the model says how data would arise, so there are none to price. Add one, "
             "such as `y ~ Normal(mu, sigma)`."
