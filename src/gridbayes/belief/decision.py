@@ -34,11 +34,16 @@ class Decision:
 def decide(payoffs: Mapping[str, Array | float], p: Array) -> Decision:
     """Weigh each action's payoff under every candidate by that candidate's probability."""
     payoff = np.stack([np.broadcast_to(u, p.shape).ravel() for u in payoffs.values()])
-    regret = payoff.max(axis=0) - payoff
-    best = regret == 0
-    figures = [table @ p.ravel() for table in (payoff, regret, best / best.sum(axis=0))]
-    actions = {name: Action(*map(float, row)) for name, *row in zip(payoffs, *figures, strict=True)}
-    return Decision(MappingProxyType(actions))
+    actions = (Action(*row) for row in weigh(payoff, p.ravel()).tolist())
+    return Decision(MappingProxyType(dict(zip(payoffs, actions, strict=True))))
+
+
+def weigh(payoffs: Array, p: Array) -> Array:
+    """A row for each action: its expected payoff, expected regret and chance of being best."""
+    hindsight = payoffs.max(axis=0)
+    regret = hindsight - payoffs
+    best = regret <= 1e-14 * abs(hindsight)  # 0.1 + 0.2 ties with 0.3
+    return np.column_stack([payoffs @ p, regret @ p, best @ (p / best.sum(axis=0))])
 
 
 def value_of_sample(payoffs_after: Array, p_outcome: Array, best_now: int) -> float:

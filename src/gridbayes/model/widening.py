@@ -29,18 +29,23 @@ def widened(prior: Distribution, factor: float, on_grid: bool) -> Distribution |
     wider: Family | None = None
     if family.name == "Uniform" and args == (0, 1):
         family, args = continuous.Beta(1.0, 1.0), (1.0, 1.0)
-    if family.name == "Beta" and not names(*args):
+    if family.name in ("Beta", "Gamma") and not names(*args):
         # Weaken no further than Jeffreys' prior, or on a stated grid than the flat one.
-        floor = min(*args, 1 if on_grid else 0.5)
-        wider = family.with_args(*np.multiply(args, max(factor**-2, floor / min(args))))
+        shape = min(args) if family.name == "Beta" else args[0]
+        floor = min(shape, 1 if on_grid else 0.5)
+        wider = family.with_args(*np.multiply(args, max(factor**-2, floor / shape)))
     elif family.name in POWERS:
-        wider = family.with_args(
-            *(a * factor**k for a, k in zip(args, POWERS[family.name], strict=True))
-        )
+        powers = POWERS[family.name]
+        wider = family.with_args(*(a * factor**k for a, k in zip(args, powers, strict=True)))
     elif isinstance(family, continuous.Uniform | discrete.DiscreteUniform) and not names(*args):
-        low, high = args
-        # A range that starts at 0, or at 1 for a count, starts there for a reason.
-        anchor = low if low in (0, family.discrete) else (low + high) / 2
-        ends = anchor + factor * (np.array(args) - anchor)
-        wider = family.with_args(*(np.round(ends) if family.discrete else ends))
+        wider = family.with_args(*_stretched(args[0], args[1], factor, family.discrete))
     return replace(prior, family=wider) if wider and wider.args != args else None
+
+
+def _stretched(low: float, high: float, factor: float, whole: bool) -> tuple[float, float]:
+    """A range that starts at 0 or 1, is positive, or is a probability, is so for a reason."""
+    anchor = low if low in (0, whole) else (low + high) / 2
+    start, end = (anchor + factor * (x - anchor) for x in (low, high))
+    start = max(start, low / 2) if low > 0 else start
+    end = min(end, 1.0) if low >= 0 and high <= 1 else end
+    return (float(np.ceil(start)), float(np.ceil(end))) if whole else (start, end)

@@ -8,7 +8,8 @@ from gridbayes.belief import Array
 from gridbayes.belief.arrays import frozen
 from gridbayes.engine.fitted import Fitted
 from gridbayes.engine.forecast import Forecast
-from gridbayes.engine.problem import Observation
+from gridbayes.engine.outliers import hunt, single, spans
+from gridbayes.engine.rows import outcome_lines
 from gridbayes.errors import DataError, FitError
 from gridbayes.posterior import text
 from gridbayes.posterior.result import Result
@@ -37,12 +38,11 @@ class Check(Result):
 
     @property
     def sentence(self) -> str:
-        covered = f"{self.coverage:.0%} of the {text.count(self.observations, 'observation')} lie in their 90% predictive intervals"
-        spread = 3 * np.sqrt(0.09 / self.observations) + 0.02
-        if abs(self.coverage - 0.9) > spread:
-            covered += (
-                f", so the model's spread is too {'wide' if self.coverage > 0.9 else 'narrow'}"
-            )
+        observations = text.count(self.observations, "observation")
+        covered = f"{self.coverage:.0%} of the {observations} lie in their 90% predictive intervals"
+        if abs(self.coverage - 0.9) > 3 * np.sqrt(0.09 / self.observations) + 0.02:
+            fault = "wide" if self.coverage > 0.9 else "narrow"
+            covered += f", so the model's spread is too {fault}"
         if not self.flagged:
             return f"No row stands out. {covered}."
         return (
@@ -55,7 +55,7 @@ class Check(Result):
             (
                 str(s.row),
                 s.outcome,
-                f"{s.observed:g}",
+                f"{s.observed:.12g}",
                 " to ".join(text.number(x, s.high - s.low) for x in (s.low, s.high)),
                 f"{s.p:.1g}" if s.p > 1e-9 else "under 1e-09",
             )
@@ -70,45 +70,26 @@ class Check(Result):
 
 
 def check(fitted: Fitted) -> Check:
-    observations = fitted.problem.observations
-    if not observations:
+    outcome_lines(fitted.problem)
+    if not fitted.problem.observations:
         raise DataError("There are no data to check the model against. Fit it to some.")
-    spans = [_span(fitted, rows) for rows in observations]
-    below, through = np.concatenate(spans, axis=1)
-    if np.isnan(below + through).any():
+    below, through = span = spans(fitted, fitted.problem.observations)
+    if np.isnan(span).any():
         raise FitError("The predictive check cannot be had to the target accuracy for this model.")
-    p = np.minimum(2 * np.minimum(through, 1 - below), 1)
-    flagged = np.flatnonzero(p < FALSE_ALARM / len(p))
-    starts = np.cumsum([0, *(len(rows.x) for rows in observations)])
+    limit = FALSE_ALARM / len(below)
+    p, judge = hunt(fitted, span, limit)
+    flagged = np.flatnonzero(p < limit)
     surprises = []
     for i in flagged[np.argsort(p[flagged], kind="stable")][:SHOWN]:
-        part = np.searchsorted(starts, i, side="right") - 1
-        row = observations[part].take(np.array([i - starts[part]]))
-        low, high = (float(Forecast(fitted, row).quantile(level)[0]) for level in (0.05, 0.95))
-        number = int(row.table.row_numbers[row.rows[0]])
-        surprises.append(
-            Surprise(row.statement.target.name, number, float(row.x[0]), low, high, float(p[i]))
-        )
+        row = single(fitted.problem.observations, i)
+        low, high = (float(Forecast(judge, row).quantile(level)[0]) for level in (0.05, 0.95))
+        name, number = row.statement.target.name, int(row.table.row_numbers[row.rows[0]])
+        surprises.append(Surprise(name, number, float(row.x[0]), low, high, float(p[i])))
 
     def share_under(level: float) -> float:
         """A count or a censored time spans a range of levels, and is spread evenly over it."""
         return float(np.clip((level - below) / np.maximum(through - below, 1e-300), 0, 1).mean())
 
     tenths = np.diff([0, *map(share_under, np.arange(1, 10) / 10), 1])
-    return Check(
-        tuple(surprises),
-        len(flagged),
-        len(p),
-        share_under(0.95) - share_under(0.05),
-        frozen(tenths),
-    )
-
-
-def _span(fitted: Fitted, rows: Observation) -> Array:
-    """The predictive probabilities of falling below each outcome, and of not passing it."""
-    forecast = Forecast(fitted, rows)
-    through = forecast.below(rows.x)
-    if rows.censored:
-        return np.stack([through, np.ones_like(through)])
-    discrete = rows.distribution.family.discrete
-    return np.stack([forecast.below(rows.x, strictly=True) if discrete else through, through])
+    coverage = share_under(0.95) - share_under(0.05)
+    return Check(tuple(surprises), len(flagged), len(p), coverage, frozen(tenths))

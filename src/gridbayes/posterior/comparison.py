@@ -53,11 +53,10 @@ def compare(
     models: Mapping[str, Posterior] | Iterable[Posterior], prior: Mapping[str, float] | None = None
 ) -> Comparison:
     """Bayes factors and posterior model probabilities. Models are equally probable by default."""
-    named = (
-        dict(models)
-        if isinstance(models, Mapping)
-        else {f"model {i}": m for i, m in enumerate(models, 1)}
-    )
+    if not isinstance(models, Mapping):
+        fits = models if isinstance(models, Iterable) else ()
+        models = {f"model {i}": fit for i, fit in enumerate(fits, 1)}
+    named = dict(models)
     if len(named) < 2 or not all(isinstance(model, Posterior) for model in named.values()):
         raise Error('Give two or more fits to compare, as in `gb.compare({"a": a, "b": b})`.')
     evidence, first = {}, next(iter(named))
@@ -67,10 +66,14 @@ def compare(
                 f"`{name}` has an improper prior, so its evidence is arbitrary. "
                 "Replace Flat and HalfFlat with proper priors."
             )
+        if not model.fitted.problem.observations:
+            raise FitError(
+                f"`{name}` has no data to judge it by. Fit every model to the same data."
+            )
         if _observed(model) != _observed(named[first]):
             raise FitError(
-                f"`{name}` and `{first}` were fitted to different data, or one takes as counts what "
-                "the other takes as measurements. Fit both to the same values of the same outcome."
+                f"`{name}` and `{first}` were fitted to different data, or one takes as counts "
+                "what the other takes as measurements. Fit both to the same values of one outcome."
             )
         evidence[name] = model.log_evidence
     alike = dict.fromkeys(named, 1.0)

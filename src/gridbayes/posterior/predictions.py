@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import pairwise
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,7 @@ from gridbayes.posterior.sampling import check_request, draws
 class Predictions(Result):
     """Figures are arrays with one entry a row; `predictions[i]` gives one row's as numbers."""
 
+    @quietly
     def __init__(self, fitted: Fitted, line: Statement, table: Table) -> None:
         self._fitted, self._line, self._table = fitted, line, table
         self._forecasts = [Forecast(fitted, rows) for rows in new_rows(fitted.problem, line, table)]
@@ -56,21 +59,25 @@ class Predictions(Result):
         tail = (1 - check_level(mass)) / 2
         return self.quantile(tail), self.quantile(1 - tail)
 
+    @quietly
     def prob(self, condition: str) -> Array:
         """Such as "sales >= 120" or "150 < height < 160"."""
         expression = parse_expression(condition)
-        cuts = sorted(set(self._cuts(expression)))
+        cuts = sorted({cut for cut in self._cuts(expression) if np.isfinite(cut)})
 
         def chance(forecast: Forecast) -> Array:
             edges = [np.zeros(forecast.count)]
             for cut in cuts:
                 at = np.full(forecast.count, cut)
-                edges += [forecast.below(at, strictly=True), forecast.below(at)]
-            return np.asarray(holds @ np.diff([*edges, np.ones(forecast.count)], axis=0))
+                through = forecast.below(at)
+                whole = forecast.of.family.discrete
+                edges += [forecast.below(at, strictly=True) if whole else through, through]
+            stretches = np.diff([*edges, np.ones(forecast.count)], axis=0)
+            return np.asarray(np.clip(holds @ stretches, 0, 1))
 
         # The condition is the same all through each stretch between cuts, so one point tests it.
         ends = [-1e308, *cuts, 1e308]
-        points = [x for a, b in zip(ends, ends[1:], strict=False) for x in (a / 2 + b / 2, b)][:-1]
+        points = [x for a, b in pairwise(ends) for x in (a / 2 + b / 2, b)][:-1]
         holds = self._holds(expression, np.array(points))
         return self._gather("probability", chance)
 
@@ -89,7 +96,7 @@ class Predictions(Result):
         return len(self._table)
 
     def __getitem__(self, row: int) -> "Prediction":
-        return Prediction(self, range(len(self))[row])
+        return Prediction(self, range(len(self))[index(row)])
 
     def __iter__(self) -> Iterator["Prediction"]:
         return map(self.__getitem__, range(len(self)))
@@ -128,8 +135,8 @@ class Predictions(Result):
             values[forecast.rows.rows] = figure(forecast)
         if missing := int(np.isnan(values).sum()):
             warn(
-                f"The predictive {what} of `{self.outcome}` does not exist, or cannot be had to the "
-                f"target accuracy, on {text.count(missing, 'row')}."
+                f"The predictive {what} of `{self.outcome}` does not exist, or cannot be had to "
+                f"the target accuracy, on {text.count(missing, 'row')}."
             )
         return frozen(values)
 

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 from gridbayes.engine import validity
 from gridbayes.engine.fitted import Fitted
-from gridbayes.engine.solver import solve
+from gridbayes.engine.other_priors import refitted, reweighted
 from gridbayes.errors import Error
 from gridbayes.model.distribution import Distribution
 from gridbayes.model.formula import names
 from gridbayes.model.syntax import Statement
 from gridbayes.model.widening import widened
 from gridbayes.posterior import text
-from gridbayes.posterior.decisions import decide
 from gridbayes.posterior.result import Result
 
 CHANGES = {"weaker": 2.0, "stronger": 0.5}
@@ -45,16 +44,20 @@ class Sensitivity(Result):
     @property
     def sentence(self) -> str:
         answered = [v for v in self.variations if not v.refused]
-        if not answered:
+        if not self.variations:
             return "No prior could be varied: a flat prior has no width to change."
+        if not answered:
+            return "The model has no answer under any of the other priors that were tried."
         worst = max(answered, key=lambda v: abs(v.largest[1]))
-        name, shift = worst.largest
-        moved = f"Doubling or halving the width of a prior moves no estimate by more than {max(abs(shift), 0.01):.2f} sd."
-        if abs(shift) >= NOTABLE:
-            moved = f"The priors matter: a {worst.change} one for {worst.prior} moves {name} by {abs(shift):.2f} sd."
-        flip = next((v for v in answered if v.best != self.best), None)
-        if flip:
-            return f"{moved} With a {flip.change} prior for {flip.prior}, the best action becomes {flip.best}."
+        name, shift = worst.largest[0], max(abs(worst.largest[1]), 0.01)
+        moved = (
+            f"The priors matter: a {worst.change} one for {worst.prior} moves {name} by"
+            if shift >= NOTABLE
+            else "Doubling or halving the width of a prior moves no estimate by more than"
+        ) + f" {shift:.2f} sd."
+        if flip := next((v for v in answered if v.best != self.best), None):
+            prior = f"a {flip.change} prior for {flip.prior}"
+            return f"{moved} With {prior}, the best action becomes {flip.best}."
         return moved + " The decision stays the same." * bool(self.best)
 
     def rows(self) -> list[tuple[str, ...]]:
@@ -80,20 +83,16 @@ def sensitivity(fitted: Fitted, best: str | None) -> Sensitivity:
     for name, parameter in fitted.problem.parameters.items():
         lines.setdefault(parameter.statement.place.line, []).append(name)
     variations = (
-        _vary(fitted, lines[line], change) for line in sorted(lines) for change in CHANGES
+        _vary(fitted, lines[line], change, best) for line in sorted(lines) for change in CHANGES
     )
     return Sensitivity(tuple(filter(None, variations)), best)
 
 
-def _vary(fitted: Fitted, group: list[str], change: str) -> Variation | None:
-    parameters = fitted.problem.parameters
-    priors = {}
+def _vary(fitted: Fitted, group: list[str], change: str, best: str | None) -> Variation | None:
+    parameters, priors = fitted.problem.parameters, {}
     for name in group:
-        if (
-            prior := widened(
-                parameters[name].prior, CHANGES[change], parameters[name].grid is not None
-            )
-        ) is None:
+        prior = widened(parameters[name].prior, CHANGES[change], parameters[name].grid is not None)
+        if prior is None:
             return None
         priors[name] = prior
     line = parameters[group[0]].statement
@@ -101,18 +100,16 @@ def _vary(fitted: Fitted, group: list[str], change: str) -> Variation | None:
     try:
         problem = fitted.problem.with_priors(priors)
         validity.check(problem)
-        varied = solve(
-            problem, (s for s in fitted.solutions if s.summaries.keys().isdisjoint(group))
-        )
-        best = decide(varied).best if problem.payoffs else None
+        medians, choices = reweighted(fitted, priors) or refitted(fitted, problem, group)
     except Error as error:
         return Variation(*label, {}, refused=str(error))
-    shifts = {}
-    for name in parameters:
-        before, after = (f.solution_of[name].summaries[name] for f in (fitted, varied))
-        shift = after.figures["q50"].value - before.figures["q50"].value
-        shifts[name] = shift and shift / (before.width or after.width or abs(shift))
-    return Variation(*label, shifts, best)
+    shifts = dict.fromkeys(parameters, 0.0)
+    for name, median in medians.items():
+        before = fitted.solution_of[name].summaries[name]
+        shift = median - before.figures["q50"].value
+        shifts[name] = shift and shift / (before.width or abs(shift))
+    # Actions that tie are told apart by rounding alone, which is no change of mind.
+    return Variation(*label, shifts, best if best in choices else next(iter(choices), None))
 
 
 def _written(line: Statement, prior: Distribution) -> str:

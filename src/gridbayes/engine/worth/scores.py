@@ -1,0 +1,57 @@
+"""A few scores for each outcome, whose totals carry all that a data set says about the cells.
+
+For an exponential family they are its sufficient statistics. They are found numerically, as the
+leading singular vectors of the table of log probabilities, so they exist for any family.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gridbayes.belief import Array
+from gridbayes.errors import FitError
+
+TOLERANCE = 0.03  # how far leaving out the other scores may move a data set's log likelihood
+FEW = 400  # outcomes, up to which none is left out
+SPARE = 8  # mixtures of cells that are held back to test the scores
+
+
+class Scores:
+    def __init__(
+        self, p: Array, chances: Sequence[Array], logs: Sequence[Array], repeats: Sequence[int]
+    ) -> None:
+        """`chances` and `logs` have a table [outcome, cell] for each draw."""
+        sizes = list(map(len, logs))
+        usual, times = np.concatenate([table @ p for table in chances]), np.repeat(repeats, sizes)
+        weights = (times * np.sqrt(usual + 1e-6))[:, None]  # common outcomes matter most
+        basis = _leading(p, logs, weights)
+        scores, self._ends = basis / weights, np.cumsum(sizes)[:-1]
+        self.by_draw = np.split(scores, self._ends)  # each [outcome, score]
+        # What the scores miss is still counted in full for a usual data set.
+        counts, projection = times * usual, basis * weights
+        self._projection = np.column_stack([projection, counts - projection @ (counts @ scores)])
+
+    def coefficients(self, logs: Sequence[Array]) -> Array:
+        """[score, cell]: the log likelihood is the totals times these, plus the last row."""
+        pieces = zip(np.split(self._projection, self._ends), logs, strict=True)
+        return np.asarray(sum(projection.T @ table for projection, table in pieces))
+
+
+def _leading(p: Array, logs: Sequence[Array], weights: Array) -> Array:
+    """Singular vectors of random mixtures of the cells, as many as serve for fresh mixtures."""
+    rng, shares = np.random.default_rng(0), np.sqrt(p) / np.sqrt(p).sum()
+    for size in (24, 96, 384, 1536):
+        mixtures = rng.standard_normal((len(p), size + SPARE)) * np.sqrt(shares)[:, None]
+        mixtures -= np.outer(p, mixtures.sum(axis=0))  # only differences between cells matter
+        known, fresh = np.hsplit(weights * np.vstack([t @ mixtures for t in logs]), [size])
+        vectors, sizes, _ = np.linalg.svd(known, full_matrices=len(known) <= FEW)
+        if len(vectors) == vectors.shape[1]:
+            return np.asarray(vectors)
+        floor = max(TOLERANCE, 1e-13 * sizes[0])
+        basis = vectors[:, : max(np.count_nonzero(sizes > floor / 8), 1)]
+        if np.linalg.norm(fresh - basis @ (basis.T @ fresh)) < floor * np.sqrt(SPARE):
+            return np.asarray(basis)
+    raise FitError(
+        "The planned rows differ in too many ways to be valued within the budget. "
+        "Round their values, so that more rows are alike."
+    )
