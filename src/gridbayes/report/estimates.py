@@ -83,8 +83,9 @@ def picture(quantity: Quantity, fitted: Fitted | None = None) -> Markup | None:
     marks: list[Mark] = [bars(edges, p, tone, tone.title())]
     if not few:
         inside = np.union1d(x[(x > low) & (x < high)], [low, high])
-        # It falls to zero at its ends, which show only if the prior widens the chart.
-        closed = np.r_[x[0] - step, x, x[-1] + step], np.pad(p, 1)
+        # A spike in an end bin needs its outer side, which shows if the prior widens the chart.
+        left, right = np.where(p[[0, -1]] > 0.1 * p.max(), 0, np.nan)
+        closed = np.r_[x[0] - step, x, x[-1] + step], np.r_[left, p, right]
         marks = [
             Area(inside, np.interp(inside, x, p), tone=tone),
             Line(*closed, tone=tone, label=tone.title()),

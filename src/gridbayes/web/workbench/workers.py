@@ -22,6 +22,8 @@ GLANCE = 0.02  # seconds between looks at whether the page still wants its answe
 
 class Worker:
     def __init__(self) -> None:
+        # Workers inherit this. On a busy machine BLAS's own threads cost ten times what they save.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # A fork server has the engine loaded, so a new worker is ready in milliseconds.
         context = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
         context.set_forkserver_preload([f"{__package__}.replies"])
