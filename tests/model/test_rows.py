@@ -173,3 +173,9 @@ def test_a_prior_needs_no_outcome_and_no_censoring(fit, same):
     assert gb.prior(GLOBE.replace("; ", "\n"))["p"].mean == pytest.approx(0.5, abs=1e-4)
     plain = "y ~ Poisson(r); r ~ Gamma(3, 1)"
     same(fit(plain).update(ROWS), fit(plain, ROWS))
+
+
+def test_an_update_refuses_a_filter_that_new_rows_would_move():
+    posterior = gb.fit("y ~ Normal(m, 1)\nm ~ Normal(0, 9)", {"y": [1, 2, 6]}, where="y < mean(y)")
+    with pytest.raises(gb.ModelError, match="all the rows at once"):
+        posterior.update({"y": [50, 60]})

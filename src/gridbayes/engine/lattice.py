@@ -1,9 +1,11 @@
 """The grid's pattern: a rank-1 lattice in the unit cube.
 
 Point i of n is i × GENERATOR / n, wrapped around. Such a grid is skewed, so that no two points
-share any coordinate, and doubling n keeps the points that it had. Each is laid several times at
-different offsets, and the disagreement between those copies measures the error.
+share any coordinate, and doubling n keeps the points that it had. Each is laid several times,
+turned and shifted, and the disagreement between those copies measures the error.
 """
+
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,13 +26,23 @@ GENERATORS = {  # from tools/find_lattices.py; good up to 2**20 points
 def lattice(n: int, dimensions: int, seed: int = 0, added: bool = False) -> Array:
     """Points [dimension, copy, i] for n a power of two; if `added`, only those that n/2 lacks."""
     index = np.arange(1, n, 2) if added else np.arange(n)
-    base = (np.outer(GENERATORS[dimensions], index) & (n - 1)) / n
-    offsets = np.random.default_rng(seed).random((dimensions, COPIES))
-    if dimensions == 1:  # fifths stay evenly spaced at every n, so copies never agree by luck
-        offsets = (offsets[0, 0] + np.arange(COPIES)[None] / 5) % 1
-    points = base[:, None, :] + offsets[:, :, None]
+    generators, offsets = _copies(dimensions, seed)
+    points = (generators[:, :, None] * index & (n - 1)) / n + offsets[:, :, None]
     points -= points >= 1
     return np.asarray(points)
+
+
+@lru_cache(maxsize=1024)
+def _copies(dimensions: int, seed: int) -> tuple[Array, Array]:
+    """Generators and offsets [dimension, copy]. Turning the copies keeps their faults apart."""
+    rng = np.random.default_rng(seed)
+    offsets = rng.random((dimensions, COPIES))
+    if dimensions == 1:  # fifths stay evenly spaced at every n, so copies never agree by luck
+        return np.ones((1, COPIES), np.int64), (offsets[:, :1] + np.arange(COPIES) / 5) % 1
+    turned = [np.roll(GENERATORS[dimensions], copy) for copy in range(COPIES)]
+    generators = np.array(turned, np.int64).T
+    generators[1::2, COPIES // 2 :] *= -1
+    return generators, offsets
 
 
 def even_points(n: int, dimensions: int, seed: int = 0) -> Array:

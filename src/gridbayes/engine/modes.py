@@ -13,6 +13,7 @@ GUESSES = 1024
 STARTS = 24  # in a round
 ROUNDS = 8
 LONERS = 256
+ELITE = 32
 NEGLIGIBLE = 18.0  # in log units: a part this far below the whole changes no figure
 
 
@@ -23,7 +24,7 @@ def find_peaks(density: Density) -> Peaks | None:
     guesses, scales = _guesses(density, 8 if concave else int(GUESSES * thrift))
     heights = density(guesses)
     if not np.isfinite(heights).any():
-        guesses, scales = _possible(density, *_guesses(density, GUESSES))
+        guesses, scales = _possible(density, *_guesses(density, int(GUESSES * thrift**0.5)))
         heights = density(guesses)
     possible = np.flatnonzero(np.isfinite(heights))
     if not len(possible):
@@ -127,15 +128,16 @@ def _guesses(density: Density, n: int) -> tuple[Array, Array]:
 
 def _possible(density: Density, guesses: Array, scales: Array) -> tuple[Array, Array]:
     """Move guesses towards where the data are possible, by breeding from the nearest misses."""
-    rng = np.random.default_rng(0)
-    for _ in range(150 if density.block.slack else 0):
+    rng, record, idle = np.random.default_rng(0), -np.inf, 0
+    while density.block.slack and idle < 8:
         shortfall = density.shortfall(guesses)
-        if (shortfall == 0).any():
-            return guesses, np.minimum(
-                scales, guesses[np.argsort(-shortfall)[:32]].std(axis=0) / 10
-            )
-        elite = guesses[np.argsort(-shortfall)[:32]]
-        a, b, c = (elite[rng.integers(32, size=len(guesses))] for _ in range(3))
+        elite = guesses[np.argsort(-shortfall, kind="stable")[:ELITE]]
+        if shortfall.max() == 0:
+            return guesses, np.minimum(scales, elite.std(axis=0) / 10 + 1e-12)
+        record, idle = (
+            (shortfall.max(), 0) if shortfall.max() > 0.99 * record else (record, idle + 1)
+        )
+        a, b, c = (elite[rng.integers(len(elite), size=len(guesses))] for _ in range(3))
         guesses = a + (b - c) * rng.exponential(size=(len(guesses), 1))
-        guesses[:32] = elite
+        guesses[: len(elite)] = elite
     return guesses, scales

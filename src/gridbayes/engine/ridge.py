@@ -8,7 +8,7 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.engine.newton import climb
 from gridbayes.engine.patch import Patch, triangular
-from gridbayes.engine.spine import Spine, log_determinant
+from gridbayes.engine.spine import Spine, divided, log_determinant
 
 MAX_NODES = 400
 TOLERANCE = 0.04  # in sds: how far the ridge may stray from a straight line between nodes
@@ -95,6 +95,6 @@ def _unforeseen(spine: Spine, new: Nodes, heaviest: float) -> Array:
     centres, factors = spine.at(new.t)
     changes = np.concatenate([(new.centres - centres)[..., None], new.factors - factors], axis=2)
     allowed = TOLERANCE * np.exp(np.clip((heaviest - new.mass) / 8, 0, 5))
-    off = abs(np.linalg.solve(factors, changes)).max(axis=(1, 2), initial=0)
+    off = abs(divided(factors, changes)).max(axis=(1, 2), initial=0)
     off = np.maximum(off, abs(new.mass - np.interp(new.t, spine.nodes, spine.mass)) / 2)
     return np.asarray((off > allowed) & (new.mass > heaviest - 40))

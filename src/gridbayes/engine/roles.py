@@ -153,7 +153,7 @@ class Roles:
         """Whether an index that could name a column is one of the group's labels."""
         lines = self.model.definitions.get(group, [])
         declared = set(filter(None, map(self._declared_column, lines)))
-        if self._column(index) in declared:
+        if any(line.target.index == index and self._declared_column(line) for line in lines):
             return False
         has_line = any(line.target.index == index for line in lines)
         return has_line or any(index in self.filled_labels(column) for column in declared)

@@ -48,6 +48,11 @@ def solve_block(block: Block) -> Solution:
         except Impossible:
             if not (wider := widened(block, axes, None)):
                 raise
+        except np.linalg.LinAlgError:
+            raise FitError(
+                f"The posterior of {listing(p.name for p in block.continuous)} has a shape too extreme "
+                "for floating point. Use more informative priors, or rescale the data."
+            ) from None
         if not wider:
             return solution
         axes = wider
@@ -93,5 +98,6 @@ def _first_impossible_row(problem: Problem, error: Impossible) -> Exception:
     row = seen.describe(seen.rows + problem.tables[seen.table] == good)
     return DataError(
         f"Line {seen.statement.place.line}: no value of {listing(sorted(mine))} can produce {row}"
-        f"{' as well as the rows before it' if good else ''}. Correct the data, or widen the priors."
+        f"{', the first row at which the data become impossible' if good else ''}. "
+        "Correct the data, or widen the priors."
     )

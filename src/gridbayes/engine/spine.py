@@ -66,7 +66,7 @@ class Spine:
     def across(self, u: Array) -> tuple[Array, Array]:
         """How far points u[point, dimension] lie off the ridge, in its sds; and the log Jacobian."""
         centres, factors = self.at(u[:, self.index])
-        others = np.linalg.solve(factors, (np.delete(u, self.index, axis=1) - centres)[..., None])
+        others = divided(factors, (np.delete(u, self.index, axis=1) - centres)[..., None])
         return others[..., 0], log_determinant(factors)
 
     def carry(self, patch: Patch) -> Patch:
@@ -82,6 +82,15 @@ class Spine:
         """The one that covers the whole ridge."""
         d = self.centres.shape[1] + 1
         return Patch(np.zeros(d), np.eye(d), 1.0, (FLARE, FLARE))
+
+
+def divided(factors: Array, b: Array) -> Array:
+    """Solve many lower-triangular systems. Unlike a general solver, this never gives up."""
+    x = np.empty_like(b)
+    for i in range(b.shape[1]):
+        known = np.einsum("nj,njk->nk", factors[:, i, :i], x[:, :i])
+        x[:, i] = (b[:, i] - known) / factors[:, i, i, None]
+    return x
 
 
 def log_determinant(factors: Array) -> Array:

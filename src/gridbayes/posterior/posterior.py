@@ -1,7 +1,7 @@
 """A fitted model, and every question that can be asked of it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -38,7 +38,7 @@ if TYPE_CHECKING:  # these load when first used, which keeps a plain fit quick t
 class Origin:
     """Where a fit's rows came from."""
 
-    selection: Selection = Selection()
+    selection: Selection = field(default_factory=Selection)
     dropped: int = 0  # rows with missing values
     files: tuple[Path, ...] = ()  # that were read, and so must never be written over
 
@@ -154,7 +154,7 @@ class Posterior(Result):
 
     @quietly
     def _after(self, rows: int) -> "Posterior":
-        if rows == self.rows:
+        if rows == self.rows and not self._fitted.problem.custom:
             return self
         return Posterior(solve(self._fitted.problem.first(rows)), replace(self._origin, dropped=0))
 
@@ -163,17 +163,11 @@ class Posterior(Result):
         """Independent draws of the parameters and the derived quantities."""
         from gridbayes.posterior.sampling import check_request, draws
 
-        formulas = {name: Variable(name) for name in self.parameters} | dict(
-            self._fitted.problem.derived
-        )
+        formulas = {name: Variable(name) for name in self.parameters}
+        formulas |= self._fitted.problem.derived
         check_request(n, seed, len(formulas))
         values = draws(self._fitted, n, seed, *formulas.values())
-        return Draws(
-            {
-                name: np.array(np.broadcast_to(evaluate(f, values), n))
-                for name, f in formulas.items()
-            }
-        )
+        return Draws({name: np.full(n, evaluate(f, values)) for name, f in formulas.items()})
 
     @quietly
     def predict(self, rows: Any = None, outcome: str | None = None) -> "Predictions":
@@ -232,7 +226,9 @@ class Posterior(Result):
         problem = self._fitted.problem
         if not problem.observations:
             return "Nothing was observed, so this is the prior."
+        if problem.custom:
+            return "The likelihood was given as a Python function."
         outcomes = listing(dict.fromkeys(o.statement.target.name for o in problem.observations))
         source = " and ".join(dict.fromkeys(table.source for table in problem.tables))
-        where = self._origin.selection.where
-        return f"Observed {outcomes} in {text.count(self.rows, 'row')} of {source}{f', where {where}' if where else ''}."
+        where = f", where {self._origin.selection.where}" if self._origin.selection.where else ""
+        return f"Observed {outcomes} in {text.count(self.rows, 'row')} of {source}{where}."

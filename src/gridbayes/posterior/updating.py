@@ -5,7 +5,9 @@ from gridbayes.engine.problem import Problem
 from gridbayes.engine.roles import Inline, Roles
 from gridbayes.engine.selection import Selection
 from gridbayes.errors import DataError
-from gridbayes.model.syntax import Statement, listing
+from gridbayes.model.expressions import parse_expression
+from gridbayes.model.functions import STATISTICS
+from gridbayes.model.syntax import Call, Statement, listing, pieces
 
 
 def with_rows(problem: Problem, new: Table, selection: Selection) -> tuple[Roles, int]:
@@ -19,10 +21,21 @@ def with_rows(problem: Problem, new: Table, selection: Selection) -> tuple[Roles
         raise DataError(f"The new rows have no outcome that the model observes. {remedy}")
     in_text = [line for line in lines if _outcome_columns(roles, line)[0] in inline]
     if table is not None and len(in_text) < len(lines):
+        _refuse_moving_filter(selection)
         _refuse_constants(roles, new, [line for line in lines if line not in in_text])
         more, dropped = selection.keep(new, roles.used_columns)
         table = table.concat(more, roles.used_columns)
     return Roles(roles.model, table, _longer_lists(roles, inline, in_text, new)), dropped
+
+
+def _refuse_moving_filter(selection: Selection) -> None:
+    """New rows would move `mean(x)`, and with it which of the old rows pass."""
+    for piece in pieces(parse_expression(selection.where or "1")):
+        if isinstance(piece, Call) and piece.function in STATISTICS:
+            raise piece.place.error(
+                "New rows would change this part of the filter. "
+                "Put a number in its place, or fit all the rows at once."
+            )
 
 
 def _refuse_constants(roles: Roles, new: Table, lines: list[Statement]) -> None:
