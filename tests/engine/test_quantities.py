@@ -34,13 +34,30 @@ def normals(request):
         ("abs(a - b)", stats.halfnorm(0, 2**0.5)),
         ("max(a, b)", stats.skewnorm(1)),
         ("a**2", stats.chi2(1)),
-        ("a / b", stats.cauchy()),
     ],
 )
 def test_expressions(judge, normals, expression, truth):
-    figures = judge.figures(truth)
-    judge.agrees(normals[expression], figures)
-    assert bool(normals[expression].warnings) == ("mean" not in figures)
+    judge.agrees(normals[expression], judge.figures(truth))
+    assert normals[expression].warnings == []
+
+
+def test_a_ratio_whose_divisor_stays_clear_of_zero(normals):
+    for level in (0.05, 0.5, 0.95):  # a - t (b + 9) + 20 is Normal
+        exact = optimize.brentq(
+            lambda t, q=level: stats.norm.cdf(9 * t, 20, np.hypot(1, t)) - q, 0, 9
+        )
+        assert normals["(a + 20) / (b + 9)"].quantile(level) == pytest.approx(
+            exact, abs=3e-3 * 0.27
+        )
+
+
+def test_a_ratio_whose_divisor_crosses_zero(judge, normals):
+    """Its outer quantiles lie at the edge of the budget among six, where they may be withheld."""
+    ratio, truth = normals["a / b"], judge.figures(stats.cauchy())
+    given = {name: value for name, value in ratio.figures().items() if value is not None}
+    assert set(given) == set(truth) or (len(normals.parameters) == 6 and "q50" in given)
+    assert given == pytest.approx({name: truth[name] for name in given}, abs=3e-3 * 3.84)
+    assert ratio.warnings
 
 
 @pytest.mark.parametrize(

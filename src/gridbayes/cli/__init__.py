@@ -2,6 +2,7 @@
 
 import io
 import shlex
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -120,6 +121,8 @@ def fit(
 
 
 def main() -> None:
+    # The engine's matrices are small and it has threads of its own, so those of BLAS only compete.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):  # a console that lacks a character must not crash
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

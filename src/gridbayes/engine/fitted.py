@@ -18,6 +18,7 @@ from gridbayes.engine.survey import highest_moment
 from gridbayes.model.analysis import Range, bounds, denominators, piecewise_constant
 from gridbayes.model.formula import Formula, Value, Variable, names, substitute
 
+ROUGH = 2**19  # a question that needs this many points has an edge in it
 MAX_NUMBERS = 2**26  # cells times the quantities held on them
 
 Level = TypeVar("Level")
@@ -136,7 +137,8 @@ def _grids(grid: Grid | ExactGrid, coarse: int) -> Iterator[Grid | ExactGrid]:
         coarse //= 2
     yield grid
     while isinstance(grid, Grid) and grid.can_refine:
-        yield (grid := grid.finer)
+        rough = len(grid.u) > 2 and grid.points < ROUGH <= 2 * grid.points
+        yield (grid := grid.tighter() if rough else grid.finer)
 
 
 def settle(levels: Iterable[Level], read: Callable[[Level], tuple[Answer, float]]) -> Answer | None:

@@ -1,5 +1,6 @@
 """A grid: patches of lattice points, each weighted by the posterior over the points' density."""
 
+from dataclasses import replace
 from functools import cached_property
 from math import prod
 
@@ -113,6 +114,14 @@ class Grid:
         finer = self._finer or Grid(self.cheapest, self.patches, [2 * n for n in self.sizes], self)
         self._finer = finer if finer.log_joint.size <= 2**18 else None
         return finer
+
+    def tighter(self) -> "Grid":
+        """Twice the points, drawn in. Wide patches suit smooth sums, but waste points on an edge."""
+        patches = [
+            replace(p, basis=0.62 * p.basis, flares=tuple(max(flare, 0.2) for flare in p.flares))
+            for p in self.patches
+        ]
+        return Grid(self.cheapest, patches, [2 * n for n in self.sizes])
 
     @cached_property
     def _normalised(self) -> tuple[Array, Array]:

@@ -127,7 +127,7 @@ class Quantity(Result):
 
     @quietly
     def estimate(self, loss: str | Loss = "absolute") -> Estimate:
-        """The guess with the least expected loss: "absolute", "squared", or loss(decision, truth)."""
+        """The guess of least expected loss: "absolute", "squared", or loss(decision, truth)."""
         cost = resolve(loss)
 
         def read(reading: Reading) -> tuple[Estimate, float]:
@@ -217,7 +217,7 @@ class Quantity(Result):
     def _why_missing(self, figures: list[str]) -> str:
         if self._undefined:
             return f"`{self.name}` has no summary. {self._undefined}"
-        what = " and ".join(figures)
+        what = " and ".join(filter(None, [", ".join(figures[:-1]), figures[-1]]))
         if self._power < 2 and set(figures) <= {"mean", "sd"}:
             verb = "do" if len(figures) > 1 else "does"
             return (
