@@ -66,6 +66,12 @@ def test_coverage_tells_a_wrong_spread():
     assert "too narrow" in gb.fit("y ~ Normal(m, 1)\nm ~ Flat()", {"y": y}).check().sentence
 
 
+def test_rows_that_each_fit_a_parameter_do_not_make_the_spread_too_wide():
+    rng = np.random.default_rng(0)
+    data = {"g": range(150), "k": rng.binomial(200, rng.beta(2, 10, 150))}
+    assert "too" not in gb.fit("k ~ Binomial(200, p[g])\np[g] ~ Beta(2, 10)", data).check().sentence
+
+
 def test_a_check_needs_data():
     with pytest.raises(gb.DataError, match="no data"):
         gb.prior("y ~ Normal(m, 1)\nm ~ Normal(0, 1)").check()

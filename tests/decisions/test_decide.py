@@ -97,6 +97,16 @@ def test_kinks_products_and_ties(payoffs):
     )
 
 
+def test_a_term_that_every_action_shares():
+    sales = np.random.default_rng(0).binomial(200, 0.1, 40)
+    data = {"variant": range(40), "visitors": [200] * 40, "sales": sales}
+    plain, lift = (
+        gb.fit(RATES + f"action pick[variant]: {payoff}", data).decide()
+        for payoff in ("100 * p[variant]", "100 * (p[variant] - p[0])")
+    )
+    assert_close(lift, table(plain) - [100 * (1 + sales[0]) / 202, 0, 0], sd=2)
+
+
 def test_discrete_parameters_are_exact():
     model = "k ~ DiscreteUniform(0, 5)\nj ~ Binomial(4, 0.6)\naction a: k\naction b: j\naction c: 2"
     k, j = np.arange(6)[:, None], np.arange(5)

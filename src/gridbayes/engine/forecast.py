@@ -54,14 +54,11 @@ class Forecast:
         guess = centre + width * ndtri(level)  # then each set of cells starts from the last
 
         def read(cells: Weighted, of: Distribution, rows: Array) -> tuple[Array, Array]:
-            if of.family.discrete:  # exact, unless the level is within the error of a step
-                guess[rows] = x = mixture.bracketed_quantile(
-                    cells, of, level, guess[rows], width[rows]
-                )
-                return x, disagreement(
-                    mixture.cumulative(cells, of, x), axis=1
-                ) / PROBABILITY_TARGET
-            x, error = mixture.smooth_quantile(cells, of, level, guess[rows], width[rows])
+            start = guess[rows], width[rows]
+            if of.family.discrete:
+                guess[rows], excess = mixture.whole_quantile(cells, of, level, *start)
+                return guess[rows], excess
+            x, error = mixture.smooth_quantile(cells, of, level, *start)
             guess[rows] = np.where(np.isfinite(x), x, guess[rows])
             unit = np.maximum(width[rows], abs(x - centre[rows]) / 10)
             return x, error / unit / QUANTILE_TARGET

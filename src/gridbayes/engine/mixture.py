@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from gridbayes.belief import Array
-from gridbayes.engine.cells import disagreement
+from gridbayes.engine.cells import PROBABILITY_TARGET, disagreement
 from gridbayes.engine.rows import Weighted, on_rows
 from gridbayes.model.analysis import Range, bounds
 from gridbayes.model.distribution import Distribution
@@ -23,7 +23,7 @@ def cumulative(cells: Weighted, of: Distribution, x: Array) -> Array:
     return cells.expect(np.exp(of.log_tails(x)[0]), len(x))
 
 
-def bracketed_quantile(
+def _bracketed(
     cells: Weighted, of: Distribution, level: float, guess: Array, width: Array
 ) -> Array:
     """Slow but sure. The search is on the normal score, where the curve is nearly straight."""
@@ -36,6 +36,17 @@ def bracketed_quantile(
     return first_reaching(excess, guess - step, step, of.family.discrete)
 
 
+def whole_quantile(
+    cells: Weighted, of: Distribution, level: float, guess: Array, width: Array
+) -> tuple[Array, Array]:
+    """The quantile, and its error over the target. It is exact unless a step is near the level."""
+    x = _bracketed(cells, of, level, guess, width)
+    steps = np.stack([cumulative(cells, of, x - 1), cumulative(cells, of, x)])
+    target = PROBABILITY_TARGET * np.exp(-(ndtri(level) ** 2) / 2)
+    room = np.maximum(abs(steps.mean(axis=2) - level), target)
+    return x, (disagreement(steps, axis=2) / room).max(axis=0)
+
+
 def smooth_quantile(
     cells: Weighted, of: Distribution, level: float, guess: Array, width: Array
 ) -> tuple[Array, Array]:
@@ -44,7 +55,7 @@ def smooth_quantile(
     for step in range(NEWTON_STEPS + 1):
         left = on_rows(of, rows)
         if step == NEWTON_STEPS:
-            x[rows] = bracketed_quantile(cells, left, level, guess[rows], width[rows])
+            x[rows] = _bracketed(cells, left, level, guess[rows], width[rows])
         copies = cumulative(cells, left, x[rows])
         density = cells.expect(np.exp(defined(left.log_density(x[rows]))), len(rows)).mean(axis=1)
         score, spread = ndtri(copies.mean(axis=1)), disagreement(copies, axis=1)

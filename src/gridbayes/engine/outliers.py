@@ -4,7 +4,7 @@ A gross outlier among few rows drags the fit toward itself, and so hides both it
 ones. The most suspect rows are therefore judged by a fit that has not seen them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +13,14 @@ from gridbayes.belief import Array
 from gridbayes.engine.fitted import Fitted
 from gridbayes.engine.forecast import Forecast
 from gridbayes.engine.problem import Observation
+from gridbayes.engine.rows import Weighted
 from gridbayes.engine.solver import solve
 from gridbayes.errors import Error
 from gridbayes.model.formula import by_row
 
 MANY = 2_000  # rows in a block, among which no one has much pull
 SUSPECTS = 2  # rows that are left out in turn, when none is plainly an outlier
+STRONG_PULL = 1.0  # a row that drags the fit this hard is a suspect, wherever it seems to lie
 MAX_ROUNDS = 4
 MAX_LEFT_OUT = 0.25  # of the rows; beyond that the fault is the model's
 
@@ -36,8 +38,12 @@ def hunt(fitted: Fitted, span: Array, limit: float) -> tuple[Array, Fitted]:
     out = np.zeros(len(p), bool)
     for _ in range(MAX_ROUNDS):
         more = few & ~out & (p < limit)
-        if not more.any():
-            more = _hidden(fitted, out, np.where(few & ~out, p, 1), limit)
+        if not more.any() and few.any():
+            far = np.where(few & ~out, p, 1)
+            suspects = [i for i in np.argsort(far)[:SUSPECTS] if far[i] < min(40 * limit, 0.25)]
+            pull = np.concatenate([_pull(judge, rows) for rows in observations]) * ~out
+            suspects += [pull.argmax()] if pull.max() > STRONG_PULL else []
+            more = _hidden(fitted, out, dict.fromkeys(suspects), limit)
         out |= more
         refit = _without(fitted, out) if more.any() and out.mean() <= MAX_LEFT_OUT else None
         if refit is None:
@@ -55,15 +61,25 @@ def single(observations: Sequence[Observation], i: int) -> Observation:
     return rows.take(np.array([i]))
 
 
-def _hidden(fitted: Fitted, out: Array, p: Array, limit: float) -> Array:
-    """A mask of one more row that is an outlier once it is left out, or of none."""
-    suspects = np.argsort(p)[:SUSPECTS]
-    for i in suspects[p[suspects] < min(40 * limit, 0.25)]:
-        mask = np.arange(len(p)) == i
+def _hidden(fitted: Fitted, out: Array, suspects: Iterable[int], limit: float) -> Array:
+    """A mask of the first suspect that is an outlier once it is left out, or of none."""
+    for i in suspects:
+        mask = np.arange(len(out)) == i
         refit = _without(fitted, out | mask)
         if refit and _two_sided(_span(refit, single(fitted.problem.observations, i))) < limit:
             return np.asarray(mask)
-    return np.zeros(len(p), bool)
+    return np.zeros(len(out), bool)
+
+
+def _pull(fitted: Fitted, rows: Observation) -> Array:
+    """How hard each row drags the fit: the posterior variance of its log likelihood."""
+    if not 2 < _company(fitted, rows) <= MANY:
+        return np.zeros(len(rows.x))
+    of, term = rows.distribution, rows.terms()[0]
+    cells = Weighted.of(next(fitted.ladder(*of.values, coarse=8)), of.names)
+    mean = cells.expect(term, len(rows.x)).mean(axis=1)
+    variance = cells.expect(np.square(term - mean), len(rows.x)).mean(axis=1)
+    return np.asarray(np.nan_to_num(variance))
 
 
 def _without(fitted: Fitted, out: Array) -> Fitted | None:

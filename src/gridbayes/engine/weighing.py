@@ -7,13 +7,20 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.belief.decision import weigh as weigh_candidates
-from gridbayes.engine.cells import MOMENT_TARGET, PROBABILITY_TARGET, Cells, Undefined, disagreement
+from gridbayes.engine.cells import (
+    MOMENT_TARGET,
+    PROBABILITY_TARGET,
+    Cells,
+    Undefined,
+    disagreement,
+    pooled,
+)
 from gridbayes.engine.contest import BINS, contest
 from gridbayes.engine.fitted import Fitted, settle
 from gridbayes.engine.marginal import Marginal
 from gridbayes.errors import FitError, ModelError
 from gridbayes.model.analysis import bounds, may_stick
-from gridbayes.model.formula import Value, names
+from gridbayes.model.formula import Formula, Value, Variable, add, names, summands
 
 # The worth of more data is measured against the value of perfect information, however small. So
 # that is refined to this share of itself, for as long as the cells are few enough to be cheap.
@@ -31,13 +38,15 @@ def weigh(fitted: Fitted) -> Weighed:
         if not fitted.highest_moment(payoff):
             why = "Its tails are too heavy, or it divides by something that can be 0."
             raise _infinite(fitted, action, f"{why} Cap it with `min` and `max`.")
-    blocks = [solution for payoff in payoffs for solution in fitted.involved(payoff)]
-    apart = len(blocks) == len(set(blocks)) and sum(bool(names(u)) for u in payoffs) > 1
-    levels = _apart(fitted, payoffs) if apart else _together(fitted, payoffs)
+    own, shared = _without_shared_terms(payoffs)
+    blocks = [solution for payoff in own for solution in fitted.involved(payoff)]
+    apart = len(blocks) == len(set(blocks)) and sum(bool(names(u)) for u in own) > 1
+    levels = _apart(fitted, own, shared) if apart else _together(fitted, payoffs)
     if (weighed := settle(levels, lambda level: level)) is None:
         raise FitError(
-            "The expected payoffs cannot be had to the target accuracy, so one of them may not be "
-            "finite. Cap the payoffs with `min` and `max`, or use priors with lighter tails."
+            "The actions cannot be weighed to the target accuracy. An expected payoff may not be "
+            "finite: cap it with `min` and `max`, or use priors with lighter tails. If very many "
+            "actions share a parameter, put a number in its place or drop the hopeless ones."
         )
     return weighed
 
@@ -48,7 +57,7 @@ def _together(fitted: Fitted, payoffs: list[Value]) -> Iterator[tuple[Weighed, f
     lead = payoffs[-1] - payoffs[0]
     smooth = len(payoffs) == 2 and not may_stick(lead, fitted.discrete)
     for cells in fitted.ladder(*payoffs):
-        p, *values = _flat(fitted, cells, *fitted.problem.payoffs)
+        p, *values = _flat(fitted, cells, *payoffs)
         copies = np.array(
             [weigh_candidates(np.array([x[i] for x in values]), p[i]) for i in range(len(p))]
         )
@@ -62,19 +71,46 @@ def _together(fitted: Fitted, payoffs: list[Value]) -> Iterator[tuple[Weighed, f
         yield _judged(copies.mean(axis=0), errors, [(p, x) for x in values])
 
 
-def _apart(fitted: Fitted, payoffs: list[Value]) -> Iterator[tuple[Weighed, float]]:
-    """On each payoff's own cells, as they share no block."""
-    own: dict[str, Payoff] = {}
-    for level, rungs in enumerate(zip_longest(*map(fitted.ladder, payoffs))):
-        for action, cells in zip(fitted.problem.payoffs, rungs, strict=True):
+def _apart(fitted: Fitted, payoffs: list[Value], shared: Value) -> Iterator[tuple[Weighed, float]]:
+    """On each payoff's own cells. A term that all share moves no regret and no chance."""
+    formulas, finest = [*payoffs, shared], dict[int, Payoff]()
+    for level, rungs in enumerate(zip_longest(*map(fitted.ladder, formulas))):
+        for i, cells in enumerate(rungs):
             if cells:
-                p, x = _flat(fitted, cells, action)
-                own[action] = p, x
-        count = max(len(p) for p, _ in own.values())
+                p, x = _flat(fitted, cells, formulas[i])
+                finest[i] = p, x
+        *own, (p, x) = finest.values()
+        offset = pooled((p * x).sum(axis=1))
+        count = max(len(p) for p, _ in own)
         bins = BINS << min(level, 4) if count > 1 else 2**22 // len(own)
-        by_copy = ([(p[i % len(p)], x[i % len(p)]) for p, x in own.values()] for i in range(count))
+        by_copy = ([(p[i % len(p)], x[i % len(p)]) for p, x in own] for i in range(count))
         copies = np.array([contest(copy, bins) for copy in by_copy])
-        yield _judged(copies.mean(axis=0), disagreement(copies), list(own.values()))
+        (figures, scale), excess = _judged(copies.mean(axis=0), disagreement(copies), own)
+        figures[:, 0] += offset.value
+        unit = np.hypot(scale, _scale(p, abs(x - offset.value)))
+        yield (figures, scale), max(excess, offset.error and offset.error / unit / MOMENT_TARGET)
+
+
+def _without_shared_terms(payoffs: list[Value]) -> tuple[list[Value], Value]:
+    """As `p[v] - p[control]` is `p[v]`, and a term that every action has."""
+    terms = [[(_spelling(term), term) for term in summands(payoff)] for payoff in payoffs]
+    shared = []
+    for spelling, term in terms[0].copy():
+        places = [next((i for i, t in enumerate(own) if t[0] == spelling), None) for own in terms]
+        if names(term) and None not in places:
+            shared.append(term)
+            terms = [
+                [t for i, t in enumerate(own) if i != place]
+                for own, place in zip(terms, places, strict=True)
+            ]
+    return [add([term for _, term in own]) for own in terms] if shared else payoffs, add(shared)
+
+
+def _spelling(value: Value) -> object:
+    """Equal for formulas that are written alike."""
+    if isinstance(value, Variable):
+        return value.name
+    return (value.op, *map(_spelling, value.args)) if isinstance(value, Formula) else float(value)
 
 
 def _judged(figures: Array, errors: Array, payoffs: Sequence[Payoff]) -> tuple[Weighed, float]:
@@ -102,13 +138,16 @@ def _scale(p: Array, deviation: Array) -> float:
     return float(min(np.sqrt(np.vdot(size, deviation)), 4 * size.sum()))
 
 
-def _flat(fitted: Fitted, cells: Cells, *actions: str) -> list[Array]:
+def _flat(fitted: Fitted, cells: Cells, *formulas: Value) -> list[Array]:
     try:
-        return cells.flat(*(fitted.problem.payoffs[action] for action in actions))
-    except Undefined as error:
-        for action in actions[:-1]:  # to find the one at fault
-            _flat(fitted, cells, action)
-        raise _infinite(fitted, actions[-1], str(error)) from None
+        return cells.flat(*formulas)
+    except Undefined:
+        for action, payoff in fitted.problem.payoffs.items():  # to name the one at fault
+            try:
+                next(fitted.ladder(payoff)).flat(payoff)
+            except Undefined as error:
+                raise _infinite(fitted, action, str(error)) from None
+        raise
 
 
 def _infinite(fitted: Fitted, action: str, why: str) -> ModelError:

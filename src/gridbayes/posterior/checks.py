@@ -35,12 +35,15 @@ class Check(Result):
     observations: int
     coverage: float  # the share of the observations inside their 90% intervals
     calibration: Array  # their share in each tenth of their predictive distributions
+    parameters: int = 0
 
     @property
     def sentence(self) -> str:
         observations = text.count(self.observations, "observation")
         covered = f"{self.coverage:.0%} of the {observations} lie in their 90% predictive intervals"
-        if abs(self.coverage - 0.9) > 3 * np.sqrt(0.09 / self.observations) + 0.02:
+        slack = 3 * np.sqrt(0.09 / self.observations) + 0.02
+        fitted_to = self.parameters / self.observations  # a fit leans toward its own rows
+        if not -slack <= self.coverage - 0.9 <= slack + fitted_to / 2:
             fault = "wide" if self.coverage > 0.9 else "narrow"
             covered += f", so the model's spread is too {fault}"
         if not self.flagged:
@@ -91,5 +94,5 @@ def check(fitted: Fitted) -> Check:
         return float(np.clip((level - below) / np.maximum(through - below, 1e-300), 0, 1).mean())
 
     tenths = np.diff([0, *map(share_under, np.arange(1, 10) / 10), 1])
-    coverage = share_under(0.95) - share_under(0.05)
-    return Check(tuple(surprises), len(flagged), len(p), coverage, frozen(tenths))
+    coverage, parameters = share_under(0.95) - share_under(0.05), len(fitted.problem.parameters)
+    return Check(tuple(surprises), len(flagged), len(p), coverage, frozen(tenths), parameters)

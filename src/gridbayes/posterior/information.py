@@ -31,7 +31,8 @@ class Worth(Result):
     @property
     def sentence(self) -> str:
         value, evpi = (text.number(x, self.decision.evpi) for x in (self.value, self.decision.evpi))
-        error = f" ± {text.number(self.error, 10 * self.error)}" if self.value else ""
+        visible = self.value and self.error > 1e-4 * self.decision.evpi
+        error = f" ± {text.number(self.error, 10 * self.error)}" if visible else ""
         return (
             f"The planned data ({text.count(self.observations, 'observation')}) are worth "
             f"{value}{error}, of the {evpi} that perfect information is worth."

@@ -19,9 +19,7 @@ PROBES = 1024  # cells on which outcomes are tried, to see where they fall
 CORE = 2.5  # marks follow the outcomes that were tried out to this normal score
 MAX_CORE = 192
 QUARTERS = np.array([-3, -1, 1, 3]) / 8
-LOWEST = (
-    -1e10
-)  # of a log probability, over all repeats; −∞ would spoil sums in which it has no part
+LOWEST = -1e10  # of a log probability over all repeats, since 0 × −∞ would spoil a sum
 
 
 class Outcomes:
@@ -71,7 +69,8 @@ def _marks(of: Distribution, probes: Mapping[str, Array], fineness: int) -> Arra
     marks = _extended(_quantiles(ordered, scores), *((-np.inf, np.inf) if whole else (low, high)))
     # Where the support ends at a parameter, the outcomes near that end tell the most.
     moving = [np.sort(end) for end, bound in zip(ends, of.support(), strict=True) if names(bound)]
-    marks = np.concatenate([marks, *(_quantiles(end, 1.2 * scores) for end in moving)])
+    close = np.linspace(-3, 3, 2 * len(scores))
+    marks = np.concatenate([marks, *(_quantiles(end, close) for end in moving)])
     marks = np.unique(np.round(marks) if whole else marks)
     if whole:
         marks = np.union1d(marks, marks[-1] + np.arange(4))  # a rare outcome may not have come up

@@ -42,7 +42,8 @@ class Outlook:
     @classmethod
     def of(cls, p: list[Array], *expectations: list[Array]) -> "Outlook":
         """Expectations do not move on average, and holding them to that removes noise."""
-        weights, after = np.array(p), np.array(expectations)
+        weights = np.array(p)
+        after: Array = np.array(expectations)
         return cls(weights, after - after @ weights[..., None])
 
 
@@ -65,28 +66,32 @@ def simulated(
     copies: Sequence[Copy], plan: Sequence[Outcomes], direction: Array, n: int, spread: float
 ) -> Outlook:
     """n data sets in each copy, spread most evenly in what they say of a blend of the terms."""
-    repeats, judges, p, totals = [outcomes.repeats for outcomes in plan], list[Judge](), [], []
+    repeats = [outcomes.repeats for outcomes in plan]
+    chances, logs = _tables(plan, copies[0])
+    scores = Scores(copies[0].p, chances, logs, repeats)
+    judges = [Judge(copies[0], scores.coefficients(logs))]
+    slopes = _rule_of_thumb(judges[0], chances, repeats, scores, min(n, 1024))
+    pulls = [score @ (slopes @ direction) for score in scores.by_draw]
+    p, totals = [], []
     for i in range(COPIES):
-        if i < len(copies):
-            copy = copies[i]
-            chances, logs = zip(
-                *(outcomes.table(copy.parameters) for outcomes in plan), strict=True
-            )
-            if i == 0:
-                scores = Scores(copy.p, chances, logs, repeats)
-            judges.append(Judge(copy, scores.coefficients(logs)))
-        if i == 0:
-            slopes = _rule_of_thumb(judges[0], chances, repeats, scores, min(n, 1024))
-            pulls = [score @ (slopes @ direction) for score in scores.by_draw]
-        sets = Simulation(copy.p, chances, repeats, pulls).run(scores.by_draw, n, spread, n + i)
-        p.append(sets[0])
-        totals.append(sets[1])
+        if 0 < i < len(copies):  # an exact grid's one copy serves for all
+            chances, logs = _tables(plan, copies[i])
+            judges.append(Judge(copies[i], scores.coefficients(logs)))
+        simulation = Simulation(judges[-1].copy.p, chances, repeats, pulls)
+        weights, sums = simulation.run(scores.by_draw, n, spread, seed=n + i)
+        p.append(weights)
+        totals.append(sums)
     after = [judges[i % len(judges)].expected(totals[i]) for i in range(COPIES)]
     if len(judges) == 1:
         return Outlook.of(p, after, after, after)
     rivals = (judges[i - 1].expected(totals[i]) for i in range(COPIES))
     guesses = zip(rivals, ((t @ slopes).T for t in totals), strict=True)
     return Outlook.of(p, after, list(map(_blend, p, after, guesses)), after)
+
+
+def _tables(plan: Sequence[Outcomes], copy: Copy) -> tuple[Sequence[Array], Sequence[Array]]:
+    chances, logs = zip(*(outcomes.table(copy.parameters) for outcomes in plan), strict=True)
+    return chances, logs
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,19 +102,23 @@ class Judge:
     coefficients: Array  # [score, cell] of the log likelihood; the last row is its constant
 
     def expected(self, totals: Array) -> Array:
-        """[term, data set]"""
+        """[term, data set]: how far each expectation moves."""
         p, usual, slopes = self.copy.p, totals.mean(axis=0), self.coefficients[:-1]
         telling = np.ptp(totals, axis=0) * np.ptp(slopes, axis=1) > TOLERANCE / len(slopes)
         base = np.log(p) + self.coefficients[-1] + usual @ slopes
         coefficients = np.vstack([slopes[telling], base])
         totals = np.column_stack([(totals - usual)[:, telling], np.ones(len(totals))])
-        terms, sums = np.vstack([self.copy.terms, np.ones(len(p))]).T, []
+        # Single precision is ample for weights, and for terms that are measured from their means.
+        moves = self.copy.terms - (self.copy.terms @ p)[:, None]
+        units = abs(moves).max(axis=1, keepdims=True) + 1e-300
+        terms, sums = np.vstack([moves / units, np.ones(len(p))]).T.astype(np.float32), []
         for start in range(0, len(totals), step := max(16, TILE // len(p))):
             logs = totals[start : start + step] @ coefficients
             logs -= logs.max(axis=1, keepdims=True)
-            sums.append(np.exp(np.maximum(logs, -60, out=logs), out=logs) @ terms)
+            weights = logs.astype(np.float32)
+            sums.append(np.exp(np.maximum(weights, -40, out=weights), out=weights) @ terms)
         *weighted, evidence = np.concatenate(sums).T
-        return np.asarray(weighted / evidence)
+        return np.asarray(units * weighted / evidence)
 
 
 def _rule_of_thumb(

@@ -18,7 +18,7 @@ from gridbayes.model.formula import Value
 from gridbayes.model.program import Program
 
 DATA_SETS = 256  # in each copy, at first
-MAX_WORK = 1.5e8  # of one round on one copy, in data sets times cells; a few seconds in all
+MAX_WORK = 2.5e8  # of one round on one copy, in data sets times cells; a few seconds in all
 MAX_NUMBERS = 2**21  # combined data sets times terms, in one copy
 MAX_ROUNDS = 14
 
@@ -39,7 +39,7 @@ class Preposterior:
             for leader, terms in separation.terms.items()
         }
         # The surer the choice, the further out are the cells that could overturn it.
-        self._spread = float(np.clip(0.7 + 0.4 * ndtri(min(chances.max(), 1)), 1.1, 2.2))
+        self._spread = float(np.clip(0.4 + 0.5 * ndtri(chances.max()), 1, 2.2))
         now = {name: float(x.mean()) for name, x in self._means(0).items()}
         self._directions = {
             leader: group.directions(self._effects(list(group.terms), now, chances))

@@ -14,6 +14,7 @@ from scipy.special import ndtr, ndtri
 from gridbayes.belief import Array
 
 GOLDEN = (5**0.5 - 1) / 2
+REPICKS = 12  # times at most that the tails are repopulated on the way
 
 
 class Simulation:
@@ -30,21 +31,31 @@ class Simulation:
     def run(self, scores: Sequence[Array], n: int, spread: float, seed: int) -> tuple[Array, Array]:
         """Each of n data sets' probability, and its totals of the draws' scores [outcome, k].
 
-        True cells are picked `spread` times too widely, for when rare ones decide the worth.
+        Where rare data sets decide the worth, a `spread` above 1 keeps the tails overpopulated.
         """
         self._rng, self._steps = np.random.default_rng(seed), np.arange(n) * GOLDEN % 1
-        heading = sum(repeats * (pull @ chances) for chances, repeats, pull in self._draws)
-        order, normal = np.argsort(heading), ndtri((np.arange(n) + self._rng.random()) / n)
-        picks = np.searchsorted(np.cumsum(self._p[order]), ndtr(spread * normal))
-        truth = order[np.minimum(picks, len(order) - 1)]
-        self._heading, totals = np.take(heading, truth), np.zeros((n, scores[0].shape[1]))
-        for (chances, repeats, pull), score in zip(self._draws, scores, strict=True):
+        heading = np.asarray(sum(m * (pull @ chances) for chances, m, pull in self._draws))
+        truth, p = self._picked(heading, self._p, spread)
+        self._heading, totals = heading[truth], np.zeros((n, scores[0].shape[1]))
+        for i, ((chances, repeats, pull), score) in enumerate(
+            zip(self._draws, scores, strict=True)
+        ):
+            if spread > 1 and i and i % (1 + len(scores) // REPICKS) == 0:
+                kept, p = self._picked(self._heading, p, spread)
+                truth, totals, self._heading = truth[kept], totals[kept], self._heading[kept]
             if repeats == 1:
                 totals += score.take(self._one_by_one(chances.take(truth, 1), pull, 1)[0], axis=0)
             else:
                 totals += self._counts(chances.take(truth, 1), pull, repeats).T @ score
+        return p, totals
+
+    def _picked(self, heading: Array, p: Array, spread: float) -> tuple[Array, Array]:
+        """Picks from along the headings, `spread` times too wide, and weights that undo that."""
+        n, order = len(self._steps), np.argsort(heading)
+        normal = ndtri((np.arange(n) + self._rng.random()) / n)
+        picks = np.searchsorted(np.cumsum(p[order]), ndtr(spread * normal)).clip(max=len(p) - 1)
         weights = np.exp((1 - spread**2) / 2 * np.square(normal))
-        return weights / weights.sum(), totals
+        return order[picks], weights / weights.sum()
 
     def _luck(self) -> Array:
         levels = self._steps + self._rng.random()
