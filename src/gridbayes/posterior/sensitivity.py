@@ -45,7 +45,7 @@ class Sensitivity(Result):
     def sentence(self) -> str:
         answered = [v for v in self.variations if not v.refused]
         if not self.variations:
-            return "No prior could be varied: none has a width that can be changed alone."
+            return "No prior could be varied: each is flat, or has no width to change alone."
         if not answered:
             return "The model has no answer under any of the other priors that were tried."
         worst = max(answered, key=lambda v: abs(v.largest[1]))
