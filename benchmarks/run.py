@@ -24,6 +24,11 @@ from gridbayes.data import MAX_ROWS
 
 HERE = Path(__file__).resolve().parent
 COMMAND = [sys.executable, "-m", "gridbayes"]
+READ_ONLY = """
+import sys, gridbayes.cli.fitting, gridbayes.data
+table = gridbayes.data.read(sys.argv[1])
+list(map(table.numbers, table.names))
+"""
 SAMPLERS = ("nutpie", "numpyro")
 RIVALS = {
     **dict.fromkeys(["B1", "B2", "B3", "B4", "B6"], SAMPLERS),
@@ -58,10 +63,23 @@ class Peers:
         return min(times, default=None)
 
 
+def duration(seconds):
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{1e3 * seconds:.3g} ms"
+
+
 def beside(seconds, rival):
     if rival is None:
-        return "not run | "
-    return f"{rival[1]}, {1e3 * rival[0]:,.3g} ms | {rival[0] / seconds:,.3g}×".replace("e+0", "e")
+        return "not run", ""
+    return f"{rival[1]}, {duration(rival[0])}", f"{rival[0] / seconds:.3g}×"
+
+
+def row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def heading(*cells):
+    row(*cells)
+    print("|---" + "|--:" * (len(cells) - 1) + "|")
 
 
 def median_time(run, budget=2.0):
@@ -75,7 +93,7 @@ def median_time(run, budget=2.0):
 
 
 def process(*command, repeats=5):
-    """The median seconds and the peak megabytes of a whole process."""
+    """The median seconds and the peak memory of a whole process."""
     measure = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
         "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
@@ -85,7 +103,7 @@ def process(*command, repeats=5):
         subprocess.check_output([sys.executable, "-c", measure, *command]) for _ in range(repeats)
     ]
     seconds, kilobytes = np.array([run.split() for run in runs], dtype=float).T
-    return float(np.median(seconds)), kilobytes.max() / 1024
+    return float(np.median(seconds)), f"{kilobytes.max() / 1024:.0f} MB"
 
 
 def files(folder, model, data):
@@ -100,53 +118,37 @@ def files(folder, model, data):
 
 
 def warm(peers, folder):
-    print("| Warm call | gridbayes | Its error, sds | Best peer | Ratio |\n|---|--:|--:|---|--:|")
+    heading("Warm call", "gridbayes", "Its error, sds", "Best peer", "Ratio")
     for name in RIVALS:
         run = job(name)
-        seconds, error = median_time(run), run()["error"]
-        print(
-            f"| {name} | {1e3 * seconds:.3g} ms | {error:.0g} | {beside(seconds, peers.best(name, 'warm_s'))} |"
-        )
+        seconds, rival = median_time(run), peers.best(name, "warm_s")
+        row(name, duration(seconds), f"{run()['error']:.1g}", *beside(seconds, rival))
 
 
 def cold(peers, folder):
-    print("| Whole process | gridbayes | Memory | Best peer | Ratio |\n|---|--:|--:|---|--:|")
+    heading("Whole process", "gridbayes", "Memory", "Best peer", "Ratio")
     for name in ("B1", "B2", "B3", "B4", "A5"):
         seconds, memory = process(*COMMAND, "fit", *files(folder, *workload(name)))
-        print(
-            f"| {name} | {1e3 * seconds:.0f} ms | {memory:.0f} MB | {beside(seconds, peers.best(name, 'cold_s'))} |"
-        )
-    print(
-        "| `--help` | {:.0f} ms | {:.0f} MB | | |".format(
-            *np.multiply(process(*COMMAND, "--help"), [1e3, 1])
-        )
-    )
+        row(name, duration(seconds), memory, *beside(seconds, peers.best(name, "cold_s")))
+    seconds, memory = process(*COMMAND, "--help")
+    row("`--help`", duration(seconds), memory, "", "")
 
 
 def large(peers, folder):
-    print("| Whole process | Seconds | Memory |\n|---|--:|--:|")
+    def timed(name, *command):
+        seconds, memory = process(*command, repeats=3)
+        row(name, duration(seconds), memory)
 
-    def row(name, *command):
-        print("| {} | {:.2f} | {:.0f} MB |".format(name, *process(*command, repeats=3)))
-
+    heading("Whole process", "Time", "Memory")
     model, data = files(folder, *workload("B5"))
-    read = "import sys, gridbayes.cli.fitting, gridbayes.data as d; t = d.read(sys.argv[1]); [*map(t.numbers, t.names)]"
-    row("B5's CSV: starting up and reading alone", sys.executable, "-c", read, data)
-    row("B5: linear, 5 parameters, a million rows", *COMMAND, "fit", model, data)
-    row(
-        "Logistic, 3 parameters, a million rows",
-        *COMMAND,
-        "fit",
-        *files(folder, *workload("logistic")),
-    )
-    rng, n = np.random.default_rng(5), 2000
-    shops = {
-        "shop": np.repeat(np.arange(n), 2),
-        "variant": ["A", "B"] * n,
-        "visitors": [500] * 2 * n,
-    }
-    paths = files(folder, AB, shops | {"sales": rng.binomial(500, 0.1, 2 * n)})
-    row("2,000 A/B tests with `--by`", *COMMAND, "fit", *paths, "--by", "shop")
+    timed("B5's CSV: starting up and reading alone", sys.executable, "-c", READ_ONLY, data)
+    timed("B5: linear, 5 parameters, a million rows", *COMMAND, "fit", model, data)
+    paths = files(folder, *workload("logistic"))
+    timed("Logistic, 3 parameters, a million rows", *COMMAND, "fit", *paths)
+    sales = np.random.default_rng(5).binomial(500, 0.1, 4000)
+    shops = {"shop": np.arange(4000) // 2, "variant": ["A", "B"] * 2000, "visitors": [500] * 4000}
+    paths = files(folder, AB, shops | {"sales": sales})
+    timed("2,000 A/B tests with `--by`", *COMMAND, "fit", *paths, "--by", "shop")
 
 
 def limits(peers, folder):
@@ -175,13 +177,13 @@ def limits(peers, folder):
         ),
         "Rows": (prior, {"y": np.ones(MAX_ROWS + 1, int)}),
     }
-    print("| Refusal | Seconds |\n|---|--:|")
+    heading("Refusal", "Time")
     for name, (model, data) in cases.items():
         command, start = [*COMMAND, "fit", *files(folder, model, data)], time.perf_counter()
         done = subprocess.run(command, capture_output=True, text=True, timeout=10, preexec_fn=cap)
         if done.returncode != 2:
             sys.exit(f"{name} was not refused: {done.stderr}")
-        print(f"| {name} | {time.perf_counter() - start:.2f} |")
+        row(name, duration(time.perf_counter() - start))
 
 
 def script(name):

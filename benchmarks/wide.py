@@ -1,4 +1,4 @@
-"""Time every call on models that the engine was not tuned to, at the usual size and ten times it."""
+"""Time every call on three further models, at the usual size and at ten times it."""
 
 import tempfile
 import time

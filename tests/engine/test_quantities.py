@@ -109,6 +109,11 @@ def test_an_infinite_mean_is_none(model, expression):
         assert fit(model)[expression].mean is None
 
 
+def test_a_moment_that_only_overflow_keeps_finite_is_none():
+    figures = fit("x ~ Exponential(1)")["exp(x / 2)"].figures()
+    assert (figures["mean"], figures["sd"]) == (pytest.approx(2, abs=1e-3), None)
+
+
 def test_a_derived_quantity_never_sinks_the_fit():
     posterior = fit("a ~ Normal(0, 1); b ~ Normal(1, 1); ratio = a / b; broken = log(a)")
     derived = posterior.summary().to_dict()["derived"]

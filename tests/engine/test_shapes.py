@@ -104,7 +104,8 @@ SHAPES = {
         {"a": linspace(-40, 8, 601), "b": linspace(-5, 140, 601)},
     ),
     "an imperfect test": (
-        "k = 30; k ~ Binomial(100, p * s + (1 - p) * f); p ~ Beta(1, 1); s ~ Beta(9, 1); f ~ Beta(1, 9)",
+        "k = 30; k ~ Binomial(100, p * s + (1 - p) * f); "
+        "p ~ Beta(1, 1); s ~ Beta(9, 1); f ~ Beta(1, 9)",
         None,
         lambda p, s, f: (
             stats.beta.logpdf(s, 9, 1)
@@ -118,7 +119,8 @@ SHAPES = {
         },
     ),
     "a saturating curve": (
-        "y ~ Normal(top * logistic(k * (x - 0.5)), s); top ~ HalfNormal(3); k ~ LogNormal(2, 0.7); s ~ HalfNormal(1)",
+        "y ~ Normal(top * logistic(k * (x - 0.5)), s); "
+        "top ~ HalfNormal(3); k ~ LogNormal(2, 0.7); s ~ HalfNormal(1)",
         {"x": X, "y": (y9 := expit(8 * (X - 0.5)) + 0.15 * NOISE)},
         lambda top, k, s: (
             stats.halfnorm.logpdf(top, 0, 3)

@@ -1,8 +1,8 @@
 """The command line: arguments in, text or JSON out. The engine loads only once it is needed."""
 
 import io
-import shlex
 import os
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated

@@ -95,7 +95,7 @@ class Block:
 
     @cached_property
     def jumps(self) -> frozenset[str]:
-        """The parameters along which the likelihood moves in steps, as it does at a change point."""
+        """The parameters along which the likelihood moves in steps, as at a change point."""
         steps = (part for term, _ in self._terms for part in parts(term) if part.op is np.heaviside)
         return names(*(step for step in steps if len(step.names) == 1))
 

@@ -116,7 +116,7 @@ class Grid:
         return finer
 
     def tighter(self) -> "Grid":
-        """Twice the points, drawn in. Wide patches suit smooth sums, but waste points on an edge."""
+        """Twice the points, drawn in. Wide patches suit smooth sums, but not an edge."""
         patches = [
             replace(p, basis=0.62 * p.basis, flares=tuple(max(flare, 0.2) for flare in p.flares))
             for p in self.patches

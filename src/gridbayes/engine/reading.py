@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from gridbayes.belief import Belief
-from gridbayes.engine.cells import Cells
+from gridbayes.engine.cells import Cells, cut_short
 from gridbayes.engine.fitted import Fitted
 from gridbayes.engine.marginal import Marginal
 from gridbayes.engine.summary import Summary, summarise
@@ -39,3 +39,8 @@ class Reading:
     @cached_property
     def summary(self) -> Summary:
         return summarise(self.p, self.x, self.distribution, power=2)
+
+    def runs_away(self, power: int) -> bool:
+        """Whether this moment is infinite, though the cells give a number for it."""
+        deviation = abs(self.x - self.summary.figures["q50"].value)
+        return not self.exact and cut_short(self.p, np.minimum(deviation**power, 1e300))

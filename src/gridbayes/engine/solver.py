@@ -50,7 +50,7 @@ def solve_block(block: Block) -> Solution:
                 raise
         except np.linalg.LinAlgError:
             raise FitError(
-                f"The posterior of {listing(p.name for p in block.continuous)} has a shape too extreme "
+                f"The posterior of {listing(p.name for p in block.continuous)} is too extreme "
                 "for floating point. Use more informative priors, or rescale the data."
             ) from None
         if not wider:

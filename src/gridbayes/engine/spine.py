@@ -64,7 +64,7 @@ class Spine:
         return np.insert(others, self.index, t, axis=1), log_determinant(factors) + np.log(pace)
 
     def across(self, u: Array) -> tuple[Array, Array]:
-        """How far points u[point, dimension] lie off the ridge, in its sds; and the log Jacobian."""
+        """How far u[point, dimension] lies off the ridge, in its sds; and the log Jacobian."""
         centres, factors = self.at(u[:, self.index])
         others = divided(factors, (np.delete(u, self.index, axis=1) - centres)[..., None])
         return others[..., 0], log_determinant(factors)

@@ -12,6 +12,7 @@ from gridbayes.engine.cells import (
     PROBABILITY_TARGET,
     Cells,
     Undefined,
+    cut_short,
     disagreement,
     pooled,
 )
@@ -26,7 +27,6 @@ from gridbayes.model.formula import Formula, Value, Variable, add, names, summan
 # that is refined to this share of itself, for as long as the cells are few enough to be cheap.
 EVPI_WISH = 5e-3
 CHEAP = 2**17
-NO_WEIGHT = 1e-40  # an expectation that rests on cells this unlikely is only cut short by overflow
 
 Weighed = tuple[Array, float]  # figures[action, 3], and how much the payoffs vary
 Payoff = tuple[Array, Array]  # probabilities and values, each [copy, cell]
@@ -115,11 +115,11 @@ def _spelling(value: Value) -> object:
 
 def _judged(figures: Array, errors: Array, payoffs: Sequence[Payoff]) -> tuple[Weighed, float]:
     """With the worst error, as a multiple of its target."""
-    scales, runaway = np.zeros(len(payoffs)), np.False_
+    scales, runaway = np.zeros(len(payoffs)), False
     for i, (p, x) in enumerate(payoffs):
         if np.ptp(x) > 1e-14 * abs(figures[i, 0]):
             scales[i] = _scale(p, abs(x - figures[i, 0]))
-            runaway |= np.vdot(p * (p < NO_WEIGHT), abs(x)) > MOMENT_TARGET * scales[i]
+            runaway |= cut_short(p, abs(x - figures[i, 0]))
         else:  # a sure payoff is reported as it was written
             figures[i, 0] = x.flat[0]
     units = np.maximum(scales, scales[figures[:, 0].argmax()] or scales.max())

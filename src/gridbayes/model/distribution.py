@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from gridbayes.belief import Array
 from gridbayes.model import continuous, discrete
@@ -97,9 +97,10 @@ class Distribution:
         return np.minimum(below, 0), np.minimum(above, 0)
 
     def moments(self) -> tuple[Value, Value]:
-        """The mean and the variance."""
+        """The mean and the variance. A continuous family must not be truncated."""
         if not self.truncated:
             return self.family.moments()
+        assert self.family.discrete
         mean, variance = (apply(partial(_truncated_moment, self, k), *self.values) for k in (1, 2))
         return mean, variance
 
@@ -167,26 +168,17 @@ def _choose(condition: Value, usual: Value, otherwise: float) -> Value:
 
 
 def _truncated_moment(template: Distribution, power: int, *values: Array) -> Value:
-    """By quadrature: over the outcomes if they are whole, and otherwise over the quantiles."""
+    """By summing over the outcomes, which must be whole numbers."""
     *args, low, high = (
         value if infinite(value) else np.asarray(value)[..., None] for value in values
     )
     of = Distribution(template.family.with_args(*args), low, high)
-    if of.family.discrete:
-        first, last = np.split(of.quantile(np.array([1e-12, 1 - 1e-12])), 2, axis=-1)
-        x = first + np.arange(min(np.max(last - first) + 1, 10_000))
-        p = np.exp(defined(of.log_density(x)))
-    else:
-        steps = np.linspace(-3.9, 3.9, 41)  # the tanh-sinh rule
-        odds = np.sinh(steps)
-        x = of.quantile(expit(odds))
-        p = np.cosh(steps) * expit(odds) * expit(-odds) * (steps[1] - steps[0])
+    first, last = np.split(of.quantile(np.array([1e-12, 1 - 1e-12])), 2, axis=-1)
+    x = first + np.arange(min(np.max(last - first) + 1, 10_000))
+    p = np.exp(defined(of.log_density(x)))
     mean = (p * x).sum(axis=-1, keepdims=True) / p.sum(axis=-1, keepdims=True)
     moment = mean[..., 0] if power == 1 else (p * np.square(x - mean)).sum(axis=-1)
-    lost = abs(p.sum(axis=-1) - 1) > 1e-5
-    if any(map(infinite, of.support())):  # an open tail keeps what the family lacks
-        lost = lost | ~np.isfinite(of.family.moments()[power - 1] + 0 * x[..., :1])[..., 0]
-    return np.where(lost, np.inf, moment)[()]
+    return np.where(abs(p.sum(axis=-1) - 1) > 1e-5, np.inf, moment)[()]  # too many to sum
 
 
 def _far_tail(template: Family, side: int, x: Array, *args: Array) -> Value:

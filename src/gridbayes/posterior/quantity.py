@@ -208,8 +208,10 @@ class Quantity(Result):
         def read(reading: Reading) -> tuple[float, float]:
             summary = reading.summary
             excess = summary.excess(name)
-            if name == "mean" and summary.excess("sd") > 30:  # an sd that runs away is no yardstick
+            if name == "mean" and (summary.excess("sd") > 30 or reading.runs_away(2)):
                 excess = summary.figures[name].error / summary.width / MOMENT_TARGET
+            if name not in LEVELS and reading.runs_away(1 if name == "mean" else 2):
+                excess = np.inf
             return float(summary.figures[name].value), excess
 
         return settle(self._readings(), read)

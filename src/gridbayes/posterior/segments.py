@@ -112,7 +112,8 @@ def fit_by(
     labels, codes = table.labels(by)
     if len(labels) > MAX_SEGMENTS:
         raise Error(
-            f"`{by}` has {len(labels):,} labels, past the limit of {MAX_SEGMENTS:,}. Choose another column."
+            f"`{by}` has {len(labels):,} labels, past the limit of {MAX_SEGMENTS:,}. "
+            "Choose another column."
         )
     table = table.select(roles.used_columns)
     parts = [
