@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 import gridbayes as gb
 from gridbayes.data import read
-from gridbayes.engine import validity
-from gridbayes.engine.problem import bind
-from gridbayes.engine.roles import Roles
-from gridbayes.engine.selection import Selection
+from gridbayes.engine.binding import validity
+from gridbayes.engine.binding.problem import bind
+from gridbayes.engine.binding.roles import Roles
+from gridbayes.engine.binding.selection import Selection
 from gridbayes.model.distribution import FAMILIES
 from gridbayes.model.parser import parse
 

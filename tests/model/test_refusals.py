@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gridbayes as gb
-from gridbayes.engine.selection import Selection
+from gridbayes.engine.binding.selection import Selection
 from gridbayes.posterior.fitting import fit_upload
 
 ROWS = {"y": [1, 2, 0, 3], "n": [3, 4, 5, 5], "g": list("ABAB"), "x": [0.1, 0.2, -0.3, 1]}

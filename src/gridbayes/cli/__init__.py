@@ -113,7 +113,7 @@ def fit(
 ) -> None:
     """Fit a model to data: the posterior and, if it has actions, the decision."""
     from gridbayes.cli.fitting import Request, run
-    from gridbayes.engine.selection import Selection
+    from gridbayes.engine.binding.selection import Selection
 
     selection = Selection(where, drop_missing, sheet, decimal)
     request = Request(model, data, selection, prob or [], as_json, report, by, plan, cost, check)

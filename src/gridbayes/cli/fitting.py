@@ -9,7 +9,7 @@ from typing import Any
 
 from gridbayes.cli.progress import progress
 from gridbayes.data import MAX_BYTES, Upload
-from gridbayes.engine.selection import Selection
+from gridbayes.engine.binding.selection import Selection
 from gridbayes.errors import Error
 from gridbayes.posterior import text
 from gridbayes.posterior.answers import answer

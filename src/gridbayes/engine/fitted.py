@@ -8,13 +8,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from gridbayes.engine.cells import MARGIN, Cells
-from gridbayes.engine.combine import Part, enumerable, even_combinations, every_combination
-from gridbayes.engine.grid import MAX_POINTS, ExactGrid, Grid
-from gridbayes.engine.lattice import COPIES
-from gridbayes.engine.problem import Problem
-from gridbayes.engine.solution import Solution
-from gridbayes.engine.survey import highest_moment
+from gridbayes.engine.binding.problem import Problem
+from gridbayes.engine.figures.cells import MARGIN, Cells
+from gridbayes.engine.figures.combine import Part, enumerable, even_combinations, every_combination
+from gridbayes.engine.geometry.lattice import COPIES
+from gridbayes.engine.placing.grid import MAX_POINTS, ExactGrid, Grid
+from gridbayes.engine.placing.solution import Solution
+from gridbayes.engine.placing.survey import highest_moment
 from gridbayes.model.analysis import Range, bounds, denominators, piecewise_constant
 from gridbayes.model.formula import Formula, Value, Variable, names, substitute
 

@@ -5,16 +5,16 @@ from collections.abc import Iterable
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.engine.block import Block, split
-from gridbayes.engine.candidates import first_candidates, widened
-from gridbayes.engine.density import Density
+from gridbayes.engine.binding.problem import Problem
 from gridbayes.engine.fitted import Fitted
-from gridbayes.engine.grid import ExactGrid
-from gridbayes.engine.lattice import MAX_DIMENSIONS
-from gridbayes.engine.problem import Problem
-from gridbayes.engine.refine import refine
-from gridbayes.engine.solution import Solution
-from gridbayes.engine.survey import Impossible, locate, survey
+from gridbayes.engine.geometry.lattice import MAX_DIMENSIONS
+from gridbayes.engine.placing.candidates import first_candidates, widened
+from gridbayes.engine.placing.grid import ExactGrid
+from gridbayes.engine.placing.refine import refine
+from gridbayes.engine.placing.solution import Solution
+from gridbayes.engine.placing.survey import Impossible, locate, survey
+from gridbayes.engine.terms.block import Block, split
+from gridbayes.engine.terms.density import Density
 from gridbayes.errors import DataError, FitError
 from gridbayes.model.syntax import listing
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from gridbayes.engine.cells import Undefined
+from gridbayes.engine.figures.cells import Undefined
 from gridbayes.posterior.events import probability
 from gridbayes.posterior.posterior import Posterior
 from gridbayes.posterior.result import quietly

@@ -7,9 +7,9 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.belief.arrays import frozen
 from gridbayes.engine.fitted import Fitted
-from gridbayes.engine.forecast import Forecast
-from gridbayes.engine.outliers import hunt, single, spans
-from gridbayes.engine.rows import outcome_lines
+from gridbayes.engine.questions.forecast import Forecast
+from gridbayes.engine.questions.outliers import hunt, single, spans
+from gridbayes.engine.questions.rows import outcome_lines
 from gridbayes.errors import DataError, FitError
 from gridbayes.posterior import text
 from gridbayes.posterior.result import Result

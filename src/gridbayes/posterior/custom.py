@@ -9,8 +9,8 @@ from scipy.special import logit
 
 from gridbayes.belief import Array
 from gridbayes.data import read
-from gridbayes.engine.problem import Observation, bind
-from gridbayes.engine.roles import Roles
+from gridbayes.engine.binding.problem import Observation, bind
+from gridbayes.engine.binding.roles import Roles
 from gridbayes.engine.solver import solve
 from gridbayes.errors import ModelError
 from gridbayes.model.distribution import Distribution

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from gridbayes import belief
-from gridbayes.engine.cells import MOMENT_TARGET
+from gridbayes.engine.figures.cells import MOMENT_TARGET
 from gridbayes.engine.fitted import Fitted
-from gridbayes.engine.weighing import weigh
+from gridbayes.engine.questions.weighing import weigh
 from gridbayes.errors import ModelError
 from gridbayes.posterior import text
 from gridbayes.posterior.result import Result

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gridbayes.engine.cells import PROBABILITY_TARGET, Cells, pooled
+from gridbayes.engine.figures.cells import PROBABILITY_TARGET, Cells, pooled
+from gridbayes.engine.figures.marginal import Marginal
 from gridbayes.engine.fitted import Fitted, settle
-from gridbayes.engine.marginal import Marginal
-from gridbayes.engine.reading import Reading
+from gridbayes.engine.questions.reading import Reading
 from gridbayes.model.analysis import may_stick, piecewise_constant
 from gridbayes.model.expressions import parse_expression
 from gridbayes.model.formula import Value, gap, names

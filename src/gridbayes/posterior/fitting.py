@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from gridbayes.data import Table, Upload, local
-from gridbayes.engine import validity
-from gridbayes.engine.problem import bind
-from gridbayes.engine.roles import Roles
-from gridbayes.engine.selection import Selection
-from gridbayes.engine.slips import refuse_unknown_labels
+from gridbayes.engine.binding import validity
+from gridbayes.engine.binding.problem import bind
+from gridbayes.engine.binding.roles import Roles
+from gridbayes.engine.binding.selection import Selection
+from gridbayes.engine.binding.slips import refuse_unknown_labels
 from gridbayes.engine.solver import solve
 from gridbayes.errors import DataError, ModelError
 from gridbayes.model.parser import Model, parse

@@ -7,8 +7,8 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.belief.arrays import frozen
-from gridbayes.engine.problem import Problem
-from gridbayes.engine.steps import candidates, every_step
+from gridbayes.engine.binding.problem import Problem
+from gridbayes.engine.questions.steps import candidates, every_step
 from gridbayes.posterior.result import quietly
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from numbers import Real
 
 import numpy as np
 
-from gridbayes.engine.cells import MARGIN, Figure
+from gridbayes.engine.figures.cells import MARGIN, Figure
 from gridbayes.engine.fitted import Fitted
 from gridbayes.engine.worth.preposterior import Preposterior
 from gridbayes.errors import DataError, Error

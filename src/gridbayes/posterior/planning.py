@@ -9,9 +9,9 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.data import Table, read
+from gridbayes.engine.binding.problem import Problem
 from gridbayes.engine.fitted import Fitted
-from gridbayes.engine.problem import Problem
-from gridbayes.engine.rows import distinct, given, needs, new_rows, outcome_lines
+from gridbayes.engine.questions.rows import distinct, given, needs, new_rows, outcome_lines
 from gridbayes.engine.worth.plans import Batch, Draw
 from gridbayes.errors import DataError, Error
 from gridbayes.model.syntax import Statement, listing

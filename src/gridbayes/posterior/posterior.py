@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridbayes.engine.advice import advice
+from gridbayes.engine.binding.selection import Selection
 from gridbayes.engine.fitted import Fitted
-from gridbayes.engine.selection import Selection
+from gridbayes.engine.questions.advice import advice
 from gridbayes.engine.solver import solve
 from gridbayes.model.expressions import parse_expression
 from gridbayes.model.formula import Variable

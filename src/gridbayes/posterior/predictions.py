@@ -13,8 +13,8 @@ from gridbayes.belief.arrays import frozen
 from gridbayes.belief.distribution import check_level
 from gridbayes.data import Table, read
 from gridbayes.engine.fitted import Fitted
-from gridbayes.engine.forecast import Forecast
-from gridbayes.engine.rows import needs, new_rows, outcome_lines
+from gridbayes.engine.questions.forecast import Forecast
+from gridbayes.engine.questions.rows import needs, new_rows, outcome_lines
 from gridbayes.errors import DataError, ModelError
 from gridbayes.model.expressions import parse_expression
 from gridbayes.model.functions import COMPARISONS, OPERATORS

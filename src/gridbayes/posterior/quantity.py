@@ -9,13 +9,13 @@ import numpy as np
 from gridbayes.belief import Array, Belief, Estimate, Loss, absolute, squared
 from gridbayes.belief.distribution import check_level
 from gridbayes.belief.loss import resolve
-from gridbayes.engine.cells import MOMENT_TARGET, QUANTILE_TARGET, Figure, Undefined, pooled
-from gridbayes.engine.estimates import minimise
+from gridbayes.engine.figures.cells import MOMENT_TARGET, QUANTILE_TARGET, Figure, Undefined, pooled
+from gridbayes.engine.figures.estimates import minimise
+from gridbayes.engine.figures.marginal import Marginal
+from gridbayes.engine.figures.shape import Shape
+from gridbayes.engine.figures.summary import LEVELS, Summary
 from gridbayes.engine.fitted import Fitted, settle
-from gridbayes.engine.marginal import Marginal
-from gridbayes.engine.reading import Reading
-from gridbayes.engine.shape import Shape
-from gridbayes.engine.summary import LEVELS, Summary
+from gridbayes.engine.questions.reading import Reading
 from gridbayes.errors import FitError
 from gridbayes.model.analysis import bounds
 from gridbayes.model.formula import Value, Variable

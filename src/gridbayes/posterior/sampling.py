@@ -5,8 +5,8 @@ from numbers import Integral
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.engine.draws import draw
 from gridbayes.engine.fitted import Fitted
+from gridbayes.engine.questions.draws import draw
 from gridbayes.errors import Error
 from gridbayes.model.formula import Value
 

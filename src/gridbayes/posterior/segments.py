@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from gridbayes.data import Table
-from gridbayes.engine.roles import Roles
-from gridbayes.engine.selection import Selection
+from gridbayes.engine.binding.roles import Roles
+from gridbayes.engine.binding.selection import Selection
 from gridbayes.errors import Error
 from gridbayes.model.expressions import parse_expression
 from gridbayes.model.parser import parse

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from gridbayes.engine import validity
+from gridbayes.engine.binding import validity
 from gridbayes.engine.fitted import Fitted
-from gridbayes.engine.other_priors import refitted, reweighted
+from gridbayes.engine.questions.other_priors import refitted, reweighted
 from gridbayes.errors import Error
 from gridbayes.model.distribution import Distribution
 from gridbayes.model.formula import names

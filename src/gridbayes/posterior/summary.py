@@ -6,7 +6,7 @@ from decimal import Decimal
 from math import ceil, inf, log10
 from typing import TYPE_CHECKING, Any
 
-from gridbayes.engine.cells import Undefined
+from gridbayes.engine.figures.cells import Undefined
 from gridbayes.posterior import text
 from gridbayes.posterior.decisions import Decision
 from gridbayes.posterior.result import Result

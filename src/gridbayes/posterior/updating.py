@@ -1,9 +1,9 @@
 """The data of a fit, followed by more rows."""
 
 from gridbayes.data import Table
-from gridbayes.engine.problem import Problem
-from gridbayes.engine.roles import Inline, Roles
-from gridbayes.engine.selection import Selection
+from gridbayes.engine.binding.problem import Problem
+from gridbayes.engine.binding.roles import Inline, Roles
+from gridbayes.engine.binding.selection import Selection
 from gridbayes.errors import DataError
 from gridbayes.model.expressions import parse_expression
 from gridbayes.model.functions import STATISTICS

@@ -4,7 +4,7 @@ import numpy as np
 from markupsafe import Markup
 
 from gridbayes.charts import Area, Axis, Bars, Line, Mark, Rule, chart, join, panels, tag
-from gridbayes.engine.cells import MOMENT_TARGET
+from gridbayes.engine.figures.cells import MOMENT_TARGET
 from gridbayes.engine.fitted import Fitted
 from gridbayes.model.formula import names
 from gridbayes.posterior import text

@@ -8,9 +8,9 @@ from markupsafe import Markup
 from gridbayes.belief import Array
 from gridbayes.charts import Area, Axis, Line, Points, Rule, chart, join, panels
 from gridbayes.data import read
+from gridbayes.engine.binding.problem import Observation
 from gridbayes.engine.fitted import Fitted
-from gridbayes.engine.problem import Observation
-from gridbayes.engine.rows import needs, new_rows
+from gridbayes.engine.questions.rows import needs, new_rows
 from gridbayes.model.syntax import Call, Name, Statement
 from gridbayes.posterior import text
 from gridbayes.posterior.posterior import Posterior

@@ -8,8 +8,8 @@ from markupsafe import Markup
 
 from gridbayes.belief import Array
 from gridbayes.charts import Axis, heat_map, join, panels
-from gridbayes.engine.grid import Grid
-from gridbayes.engine.solution import Solution
+from gridbayes.engine.placing.grid import Grid
+from gridbayes.engine.placing.solution import Solution
 from gridbayes.model.formula import Variable
 from gridbayes.posterior.posterior import Posterior
 from gridbayes.report.pieces import aside, centres, paragraph

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.engine.binding.problem import Observation
 from gridbayes.engine.fitted import Fitted
-from gridbayes.engine.forecast import Forecast
-from gridbayes.engine.problem import Observation
+from gridbayes.engine.questions.forecast import Forecast
 from gridbayes.model.formula import Formula, Variable
 
 SIMULATED = 400_000  # outcomes in all, unless that would leave fewer replicas than FEWEST

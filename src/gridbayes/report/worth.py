@@ -6,8 +6,8 @@ import numpy as np
 from markupsafe import Markup
 
 from gridbayes.charts import Axis, Line, Points, Rule, chart, join
-from gridbayes.engine.problem import Observation
-from gridbayes.engine.rows import needs
+from gridbayes.engine.binding.problem import Observation
+from gridbayes.engine.questions.rows import needs
 from gridbayes.errors import FitError
 from gridbayes.posterior.information import Appraiser, SampleSize, Worth, planned
 from gridbayes.posterior.posterior import Posterior

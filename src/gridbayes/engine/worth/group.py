@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.engine.cells import Cells
+from gridbayes.engine.figures.cells import Cells
 from gridbayes.engine.fitted import Fitted
-from gridbayes.engine.lattice import COPIES
+from gridbayes.engine.geometry.lattice import COPIES
 from gridbayes.engine.worth.outlook import Copy
 from gridbayes.model.formula import Formula, Variable
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.engine.lattice import COPIES
-from gridbayes.engine.tiles import TILE
+from gridbayes.engine.geometry.lattice import COPIES
+from gridbayes.engine.terms.tiles import TILE
 from gridbayes.engine.worth.outcomes import PROBES, Outcomes
 from gridbayes.engine.worth.scores import TOLERANCE, Scores
 from gridbayes.engine.worth.simulation import Simulation

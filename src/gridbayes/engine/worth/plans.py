@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.engine.rows import on_rows
-from gridbayes.engine.sums import total
+from gridbayes.engine.questions.rows import on_rows
+from gridbayes.engine.terms.sums import total
 from gridbayes.model.analysis import linear
 from gridbayes.model.continuous import Exponential, Gamma, Normal
 from gridbayes.model.discrete import Bernoulli, Binomial, Poisson

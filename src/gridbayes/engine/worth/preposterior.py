@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from gridbayes.belief import Array, value_of_sample
-from gridbayes.engine.cells import Figure, pooled
-from gridbayes.engine.combine import Part, enumerable, even_combinations, every_combination
+from gridbayes.engine.figures.cells import Figure, pooled
+from gridbayes.engine.figures.combine import Part, enumerable, even_combinations, every_combination
 from gridbayes.engine.fitted import Fitted
 from gridbayes.engine.worth.group import Group
 from gridbayes.engine.worth.outcomes import Outcomes

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gridbayes.engine.block import connect
+from gridbayes.engine.terms.block import connect
 from gridbayes.model.formula import Formula, Value, Variable, apply, names
 
 

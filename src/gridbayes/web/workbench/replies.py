@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from gridbayes.charts import join, tag
 from gridbayes.data import Table, Upload
-from gridbayes.engine.selection import Selection
+from gridbayes.engine.binding.selection import Selection
 from gridbayes.errors import Error
 from gridbayes.posterior import text
 from gridbayes.posterior.fitting import fit_upload

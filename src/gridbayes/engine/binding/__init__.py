@@ -1,0 +1,1 @@
+"""A model read against its data: roles, values and checks."""

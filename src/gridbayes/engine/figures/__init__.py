@@ -1,0 +1,1 @@
+"""Figures and their errors, from weighted cells."""

@@ -1,0 +1,52 @@
+"""The standard figures of one quantity on one set of cells, with their errors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridbayes.belief import Array, Belief
+from gridbayes.engine.figures.cells import MOMENT_TARGET, QUANTILE_TARGET, Figure, moments
+from gridbayes.engine.figures.marginal import Marginal
+from gridbayes.model.analysis import Range
+
+LEVELS = {"q05": 0.05, "q50": 0.5, "q95": 0.95}
+
+
+@dataclass(frozen=True)
+class Summary:
+    figures: dict[str, Figure]  # mean, sd and LEVELS; a moment that does not exist is left out
+    gaps: tuple[str, ...] = ()  # quantiles that fall between modes
+
+    @property
+    def width(self) -> float:
+        """The unit of a quantile's error."""
+        width = (self.figures["q95"].value - self.figures["q05"].value) / 3.29
+        sd = self.figures["sd"].value if "sd" in self.figures else np.inf
+        return float(min(width or np.inf, sd))
+
+    def error(self, name: str) -> float:
+        """In posterior sds for a moment, and in widths for a quantile."""
+        value, error = self.figures[name]
+        unit = (
+            self.figures["sd"].value if name not in LEVELS and "sd" in self.figures else self.width
+        )
+        if not np.isfinite(value + error):
+            return np.inf
+        return error and (float(error + np.spacing(abs(value))) / unit if unit else np.inf)
+
+    def excess(self, name: str) -> float:
+        """The error as a multiple of its target."""
+        return self.error(name) / (QUANTILE_TARGET if name in LEVELS else MOMENT_TARGET)
+
+
+def summarise(p: Array, x: Array, of: Belief | Marginal, power: int) -> Summary:
+    """`power` is the highest moment that exists."""
+    figures = dict(zip(("mean", "sd")[:power], moments(p, x), strict=False))
+    if isinstance(of, Belief):
+        return Summary(figures | {name: Figure(of.quantile(q), 0.0) for name, q in LEVELS.items()})
+    figures |= zip(LEVELS, of.quantiles(list(LEVELS.values())), strict=True)
+    return Summary(figures, tuple(name for name, level in LEVELS.items() if of.in_gap(level)))
+
+
+def distribution(p: Array, x: Array, bounds: Range, discrete: bool) -> Belief | Marginal:
+    return Belief.from_weights(x, p) if discrete else Marginal(p, x, bounds)

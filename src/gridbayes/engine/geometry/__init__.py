@@ -1,0 +1,1 @@
+"""Lattices, ellipses, peaks and ridges. Nothing here knows what a model is."""

@@ -1,0 +1,1 @@
+"""Finding where a posterior lies, and laying a grid on it that is good enough."""

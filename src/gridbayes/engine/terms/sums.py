@@ -1,0 +1,97 @@
+"""Adding a log likelihood over its rows, as far as possible before any grid is laid.
+
+Sums are split, and factors that are the same on every row are taken outside. That alone finds the
+sufficient statistics of the exponential families. What is left becomes a `RowSum`.
+"""
+
+import numpy as np
+
+from gridbayes.belief import Array
+from gridbayes.engine.terms.tiles import RowSum
+from gridbayes.model.analysis import Linear, linear
+from gridbayes.model.formula import (
+    Formula,
+    Value,
+    add,
+    apply,
+    by_row,
+    names,
+    summands,
+    take_rows,
+    times,
+    where,
+)
+
+
+def total(term: Value, weights: Array) -> Value:
+    """The weighted sum of the term over rows, as a value that no longer varies by row."""
+    if not weights.all():  # such rows add nothing, even where the term is infinite
+        if not weights.any():
+            return 0.0
+        keep = weights != 0
+        term, weights = take_rows(term, keep), weights[keep]
+    if not by_row(term):
+        return float(weights.sum()) * term
+    if not isinstance(term, Formula):
+        return float((weights * term).sum())
+    op, a, b = term.op, term.args[0], term.args[-1]
+    if op in (np.add, np.subtract):
+        return total(a, weights) + total(b, weights if op is np.add else -weights)
+    if op is np.negative:
+        return total(a, -weights)
+    if op in (np.multiply, times):
+        for factor, rest in ((a, b), (b, a)):
+            if not isinstance(factor, Formula) and np.isfinite(factor).all():
+                return total(rest, weights * factor)
+        if not by_row(a):
+            return apply(op, a, total(b, weights))
+        if not by_row(b):
+            return times(total(a, weights), b)
+    if op is np.divide and not isinstance(b, Formula):
+        return total(a, weights / b)
+    if op is np.divide and not by_row(b):
+        return total(a, weights) / b
+    if op is np.log and a.op is where and not any(map(by_row, a.args[1:])):
+        return total(where(a.args[0], np.log(a.args[1]), np.log(a.args[2])), weights)
+    if op is where and names(*term.args[1:]) and not any(map(by_row, term.args[1:])):
+        # A change point: the rows on each side need only be counted.
+        yes, no = total(where(a, 1.0, 0.0), weights), total(where(a, 0.0, 1.0), weights)
+        return times(yes, term.args[1]) + times(no, b)
+    sign = np.sign(weights[0])
+    if op is np.square and (sign * weights > 0).all() and (form := linear(a)):
+        return sign * _sum_of_squares(form, sign * weights)
+    return RowSum.of(term, weights)
+
+
+def least(slack: Value) -> Value:
+    """The smallest value over rows."""
+    if not by_row(slack):
+        return slack
+    if not isinstance(slack, Formula):
+        return float(slack.min())
+    terms = summands(slack)
+    varying = add([term for term in terms if by_row(term)])
+    lowest = RowSum.of(varying, None) if isinstance(varying, Formula) else float(varying.min())
+    return add([lowest, *(term for term in terms if not by_row(term))])
+
+
+def _sum_of_squares(form: Linear, weights: Array) -> Value:
+    """‖X f + y‖², through the small triangular factor of [X y].
+
+    Expanding the square would lose the answer when values are near 1e9. So would factoring y as
+    it is, so the sum is taken about a least-squares solution.
+    """
+    factors = [key for key in form if key is not None]
+    matrix = np.empty((len(weights), len(factors) + 1), order="F")
+    for column, key in zip(matrix.T, [*factors, None], strict=True):
+        column[:] = form.get(key, 0.0)
+    if (weights != weights[0]).any():
+        matrix *= np.sqrt(weights / weights[0])[:, None]
+    sample = matrix[:: 1 + len(matrix) // 500]
+    centre = np.linalg.lstsq(sample[:, :-1], -sample[:, -1])[0]
+    matrix[:, -1] += matrix[:, :-1] @ centre
+    blocks = [np.linalg.qr(matrix[i : i + 4096], mode="r") for i in range(0, len(matrix), 4096)]
+    r = np.linalg.qr(np.vstack(blocks), mode="r") if len(blocks) > 1 else blocks[0]
+    shifted = [factor - c for factor, c in zip(factors, centre, strict=True)]
+    rows = (sum((c * f for c, f in zip(row, shifted, strict=False) if c), row[-1]) for row in r)
+    return weights[0] * sum(map(np.square, rows))
