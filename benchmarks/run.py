@@ -16,6 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import accuracy
 import numpy as np
 import wide
 from workloads import AB, job, workload
@@ -192,6 +193,7 @@ def script(name):
 
 SECTIONS = {
     **{section.__name__: section for section in (warm, cold, large, limits)},
+    "accuracy": lambda peers, folder: accuracy.main(),
     "wide": lambda peers, folder: wide.main(),
     "pages": script("pages.py"),
     "readers": script("readers.py"),
