@@ -165,7 +165,7 @@ def limits(peers, folder):
         "Nesting": (prior + "z = " + "(" * 10_000 + "m" + ")" * 10_000, one),
         "`9**9**9`": (prior + "z = 9**9**9", one),
         "A formula that doubles 60 times": (
-            prior + "z0 = m\n" + "".join(f"z{i + 1} = z{i} * z{i}\n" for i in range(60)),
+            prior + "z0 = m\n" + "".join(f"z{i + 1} = z{i} + z{i}\n" for i in range(60)),
             one,
         ),
         "Cells": (

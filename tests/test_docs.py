@@ -13,8 +13,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from markdown_it import MarkdownIt
-from typer.testing import CliRunner
 
 import gridbayes as gb
 from gridbayes.cli import app

@@ -26,15 +26,18 @@ def git_url(folder):
     return f"git+{ROOT.as_uri()}"
 
 
+def size(folder):
+    return sum(f.stat().st_size for f in folder.rglob("*") if f.is_file() and not f.is_symlink())
+
+
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_an_installed_package_teaches_and_fits(source, tmp_path):
     venv.create(home := tmp_path / "env", with_pip=True)
     scripts = home / ("Scripts" if os.name == "nt" else "bin")
+    bare = size(home)
     no_compiler = ["--only-binary", ":all:", "--no-binary", "gridbayes"]
     subprocess.run([scripts / "pip", "install", "-q", *no_compiler, source(tmp_path)], check=True)
-    assert (
-        sum(f.stat().st_size for f in home.rglob("*") if f.is_file() and not f.is_symlink()) < 300e6
-    )
+    assert size(home) - bare < 300e6
 
     def gridbayes(*arguments):
         return subprocess.check_output([scripts / "gridbayes", *arguments], cwd=tmp_path)

@@ -157,7 +157,7 @@ def test_help_loads_no_numerical_library():
     done = subprocess.run(
         [sys.executable, "-X", "importtime", *COMMAND[1:], "fit", "--help"], capture_output=True
     )
-    assert b"--prob" in done.stdout and b"typer" in done.stderr and b"numpy" not in done.stderr
+    assert b"--prob" in done.stdout and b"click" in done.stderr and b"numpy" not in done.stderr
 
 
 def test_a_console_without_block_characters():
@@ -205,4 +205,4 @@ def test_progress_shows_on_a_terminal_and_ctrl_c_stops_it():
         process.kill()
         os.close(terminal)
         os.close(device)
-    assert b"Traceback" not in shown and b"\x1b[?25h" in shown  # the cursor is back
+    assert b"Traceback" not in shown and shown.rfind(b"\x1b[K") > shown.rfind(b"stops")  # wiped

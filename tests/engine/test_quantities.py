@@ -1,5 +1,8 @@
 """Expressions, probabilities, modes, intervals, estimates and draws, against closed forms."""
 
+import pickle
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
@@ -304,3 +307,89 @@ def test_results_are_immutable():
             setattr(result, name, 0)
     posterior.warnings.append("mine")
     assert posterior.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("prior", "condition", "truth"),
+    [
+        ("Normal(0, 1)", "x * (x - 2) + 1 > 0", 1),
+        ("Normal(0, 1)", "exp(x) > 1 + x", 1),
+        ("Normal(0, 1)", "x**4 < 1e-4", 2 * stats.norm.cdf(0.1) - 1),
+        ("Normal(0, 1)", "x**3 > 0.001", stats.norm.sf(0.1)),
+        ("Normal(0.3, 1)", "x**3 > 0", stats.norm.cdf(0.3)),
+        ("Beta(7, 4)", "x * (1 - x) > 0.25", 0),
+        ("Beta(7, 4)", "x * (1 - x) > 0.2499", np.ptp(stats.beta(7, 4).cdf([0.49, 0.51]))),
+    ],
+)
+def test_probabilities_where_the_density_is_infinite(prior, condition, truth):
+    assert fit(f"x ~ {prior}").prob(condition) == pytest.approx(truth, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("prior", "expression", "mode", "hdi"),
+    [
+        ("Beta(1, 1)", "max(a, b)", 1, (0.1**0.5, 1)),
+        ("Beta(1, 1)", "min(a, b)", 0, (0, 1 - 0.1**0.5)),
+        ("Beta(1, 1)", "abs(a - b)", 0, (0, 1 - 0.1**0.5)),
+        ("Beta(1, 1)", "a * (1 - a)", 0.25, (0.05 * 0.95, 0.25)),
+        ("Normal(0, 1)", "max(a, b)", 0.50605, shortest(stats.skewnorm(1), 0.9)),
+        ("Normal(0, 1)", "a * a", 0, (0, stats.chi2(1).ppf(0.9))),
+        ("Normal(0, 1)", "min(a, 1)", 1, (stats.norm.ppf(0.1), 1)),
+        ("Normal(0, 1)", "max(a, 0)", 0, (0, stats.norm.ppf(0.9))),
+    ],
+)
+def test_shapes_with_edges_and_atoms(prior, expression, mode, hdi):
+    q = fit(f"a ~ {prior}; b ~ {prior}")[expression]
+    assert q.mode == pytest.approx(mode, abs=0.01 * q.sd)
+    assert q.hdi(0.9) == [pytest.approx(hdi, abs=3e-3 * q.sd)]
+
+
+@pytest.mark.parametrize("sigma", [2, 5, 10])
+def test_a_gentle_slope_is_no_plateau(sigma):
+    x = fit(f"x ~ Normal(0, {sigma}) truncated(1, 2)")["x"]
+    median = stats.truncnorm(1 / sigma, 2 / sigma, scale=sigma).median()
+    assert (x.mode, x.hdi(0.5)) == (1, [pytest.approx((1, median), abs=3e-3 * x.sd)])
+
+
+@pytest.mark.parametrize("expression", ["b / a", "abs(a - 0.3)"])
+def test_an_expression_that_is_level_on_top_has_no_mode(expression):
+    assert fit("a ~ Uniform(0, 1); b ~ Uniform(0, a)")[expression].mode is None
+
+
+def test_st_petersburg():
+    posterior = fit("k ~ Geometric(0.5); action play: 2**k - 100; action walk: 0")
+    with pytest.raises(gb.Error, match="no finite expectation"):
+        posterior.decide()
+    figures = posterior["1.5**k"].figures()
+    assert (figures["mean"], figures["sd"]) == (pytest.approx(3, abs=1e-3), None)
+    assert fit("x ~ StudentT(10, 0, 0.1)")["exp(x)"].figures()["mean"] is None
+
+
+def test_a_narrow_heavy_prior_does_not_hide_a_light_tail():
+    assert fit("y = 5; y ~ Normal(m, 1); m ~ Cauchy(0, 1e-9)")["m"].sd is not None
+
+
+def test_a_median_between_modes_is_flagged():
+    posterior = fit("y = 25; y ~ Normal(t**2, 1); t ~ Normal(0, 10)")
+    assert "gap" in posterior.warnings[0] and abs(posterior["t"].median) < 0.01
+
+
+def test_odd_losses_and_levels():
+    p = fit(GLOBE)["p"]
+    assert p.estimate(lambda d, t: abs(d - t) > 0.1) == p.estimate(LOSSES["near enough"])
+    assert fit("k ~ Poisson(2.5)")["k"].estimate("squared") == pytest.approx((2.5, 2.5))
+    assert p.quantile(Fraction(1, 10)) == p.quantile(np.float64(0.1))
+    for refused in (
+        lambda: p.estimate(lambda d, t: d - t),
+        lambda: p.quantile([0.1, 0.9]),
+        lambda: p.hdi(0),
+        lambda: p.interval(90),
+    ):
+        with pytest.raises(gb.Error):
+            refused()
+
+
+def test_results_survive_pickling():
+    posterior = gb.fit(*gb.example("replace_or_keep"))
+    for result in (posterior.summary(), posterior.decide(), posterior["shape"], posterior):
+        assert str(pickle.loads(pickle.dumps(result))) == str(result)

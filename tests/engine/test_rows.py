@@ -14,6 +14,14 @@ X, Z = RNG.normal(size=(2, 150))
 A, B = np.ix_(np.linspace(-40, 2, 211), np.linspace(0.1, 3, 30))
 GRID = "\na ~ Uniform(-40, 2) grid(211)\nb ~ Uniform(0.1, 3) grid(30)"
 LINES = {
+    "Normal(where(x < a, 0, where(x < b, b, a / 9)), 2)": (
+        Z + X,
+        lambda y, x: stats.norm.logpdf(y, np.where(x < A, 0, np.where(x < B, B, A / 9)), 2),
+    ),
+    "Bernoulli(where(x < a, 0.1, where(x > b, b / 3, 0.5)))": (
+        Z < X,
+        lambda y, x: stats.bernoulli.logpmf(y, np.where(x < A, 0.1, np.where(x > B, B / 3, 0.5))),
+    ),
     "Normal(a + b * x, 2)": (X + Z, lambda y, x: stats.norm.logpdf(y, A + B * x, 2)),
     "Normal(a * x, b * exp(x))": (Z, lambda y, x: stats.norm.logpdf(y, A * x, B * np.exp(x))),
     "StudentT(4, a, b)": (Z * 1e12, lambda y, x: stats.t.logpdf(y, 4, A, B)),

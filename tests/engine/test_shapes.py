@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy import geomspace, linspace
 from scipy import stats
-from scipy.special import betaln, expit, log_expit
+from scipy.special import betaln, expit, gammaln, log_expit, softmax
 
 import gridbayes as gb
 
@@ -191,6 +191,37 @@ def test_a_hierarchy_with_weak_and_with_strong_data(judge, se):
     )
     posterior = gb.fit(model, {"g": list("abc"), "y": y})
     judge.right_and_honest(posterior, truths, evidence, oracle_error=1e-5)
+
+
+def test_a_hierarchy_whose_noise_is_unknown(judge):
+    y = np.array([[1.0, 2, 1.4], [4, 3, 3.9]])
+
+    def collapsed(tau, s):
+        within = -4 * np.log(s) - 3 * y.var(axis=1).sum() / 2 / s**2
+        return within + normal_rows(y.mean(axis=1), 0, np.sqrt(tau**2 + s**2 / 3)) - tau - s
+
+    truths, _ = judge.brute_force(collapsed, tau=linspace(0, 25, 901), s=geomspace(0.1, 15, 901))
+    model = "y ~ Normal(t[g], s)\nt[g] ~ Normal(0, tau)\ntau ~ Exponential(1)\ns ~ Exponential(1)"
+    posterior = gb.fit(model, {"g": list("aaabbb"), "y": y.ravel()})
+    judge.right_and_honest(posterior, truths, oracle_error=1e-5)
+
+
+def test_two_change_points():
+    y = np.random.default_rng(1).poisson(np.repeat([2, 12, 2], 12))
+    sums, (c, d) = np.cumsum([0, *y]), np.triu_indices(36, 1)
+    inner, rows = sums[d] - sums[c], d - c
+    parts = ((inner, rows), (y.sum() - inner, 36 - rows))
+    p = softmax(sum(gammaln(2 + k) - (2 + k) * np.log(0.5 + n) for k, n in parts) - np.log(35 - c))
+    posterior = gb.fit(
+        "y ~ Poisson(where(t < c, a, where(t < d, b, a)))\na ~ Gamma(2, 0.5)\nb ~ Gamma(2, 0.5)\n"
+        "c ~ DiscreteUniform(0, 34)\nd ~ DiscreteUniform(c + 1, 35)",
+        {"t": range(36), "y": y},
+    )
+    length, b = posterior["d - c"], posterior["b"]
+    assert length.mean == pytest.approx(p @ rows, abs=1e-3 * length.sd)
+    assert b.mean == pytest.approx(p @ ((2 + inner) / (0.5 + rows)), abs=1e-3 * b.sd)
+    draws = posterior.sample(2000, seed=0)
+    assert np.mean(draws["d"] - draws["c"] == 12) == pytest.approx(p[rows == 12].sum(), abs=0.04)
 
 
 def test_a_count_of_unknown_size_beside_a_rate():

@@ -262,7 +262,7 @@ def chain(step, length):
         (f"{X}; y = " + '"\\' * 90_000, None, "never closed"),
         (chain("a{} = a{}", 1900), None, "250 levels"),
         (chain("a{} = exp(a{})", 1900), None, "250 levels"),
-        (chain("a{0} = a{1} * a{1}", 60), None, "200,000 operations"),
+        (chain("a{0} = a{1} + a{1}", 60), None, "200,000 operations"),
         ("p ~ Uniform(0, 1) grid(1e18)", None, "20,000,000"),
         ("p ~ DiscreteUniform(0, 1e12)", None, "20,000,000"),
         ("k = 5; k ~ BetaBinomial(1e9, a, 1) censored(1); a ~ Gamma(1, 1)", None, "100,000"),

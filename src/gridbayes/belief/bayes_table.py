@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from math import inf
 from numbers import Real
-from types import MappingProxyType
 from typing import Any
 
+from gridbayes.belief.arrays import ReadOnly
 from gridbayes.errors import Error
 
 Column = Mapping[Any, Any]
@@ -57,8 +57,9 @@ def table(prior: Column, likelihood: Column) -> BayesTable:
             "Add a hypothesis that can produce them."
         )
     posterior = {h: value / evidence for h, value in product.items()}
-    view = MappingProxyType
-    return BayesTable(view(prior), view(likelihood), view(product), evidence, view(posterior))
+    return BayesTable(
+        ReadOnly(prior), ReadOnly(likelihood), ReadOnly(product), evidence, ReadOnly(posterior)
+    )
 
 
 def _checked(name: str, column: Column) -> dict[Hashable, Any]:

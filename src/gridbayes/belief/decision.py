@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 
 import numpy as np
 
-from gridbayes.belief.arrays import Array
+from gridbayes.belief.arrays import Array, ReadOnly
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ def decide(payoffs: Mapping[str, Array | float], p: Array) -> Decision:
     """Weigh each action's payoff under every candidate by that candidate's probability."""
     payoff = np.stack([np.broadcast_to(u, p.shape).ravel() for u in payoffs.values()])
     actions = (Action(*row) for row in weigh(payoff, p.ravel()).tolist())
-    return Decision(MappingProxyType(dict(zip(payoffs, actions, strict=True))))
+    return Decision(ReadOnly(dict(zip(payoffs, actions, strict=True))))
 
 
 def weigh(payoffs: Array, p: Array) -> Array:

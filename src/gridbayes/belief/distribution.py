@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from copy import copy
 from functools import cached_property
-from types import MappingProxyType
+from numbers import Real
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridbayes.belief.arrays import Array, frozen
+from gridbayes.belief.arrays import Array, ReadOnly, frozen
 from gridbayes.belief.loss import Estimate, Loss, resolve
 from gridbayes.errors import Error
 
@@ -30,9 +30,9 @@ def normalise(log_weights: Array) -> tuple[Array, float]:
 
 
 def check_level(level: float) -> float:
-    if not 0 <= level <= 1:
-        raise Error(f"A level is a share between 0 and 1, such as 0.9; this one is {level}.")
-    return level
+    if not (isinstance(level, Real) and 0 <= float(level) <= 1):
+        raise Error(f"A level is one number between 0 and 1, such as 0.9, not {level!r:.40}.")
+    return float(level)
 
 
 class Weights:
@@ -164,7 +164,7 @@ class Joint(Weights):
 
     @property
     def axes(self) -> Mapping[str, Array]:
-        return MappingProxyType(self._axes)
+        return ReadOnly(self._axes)
 
     @property
     def peak(self) -> dict[str, float]:

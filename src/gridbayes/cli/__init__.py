@@ -5,46 +5,34 @@ import os
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-from typer import Argument, Option
+import click
+from click import argument, option
 
 from gridbayes import Error, __version__
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-
-Lessons = Annotated[Path | None, Option(metavar="DIR", help="A folder of your own lessons to add.")]
+PATH = click.Path(path_type=Path, readable=False)  # whoever reads it gives the better message
+LESSONS = option("--lessons", type=PATH, metavar="DIR", help="A folder of your own lessons to add.")
 
 
-def _version(asked: bool) -> None:
-    if asked:
-        print(f"gridbayes {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _gridbayes(
-    version: Annotated[
-        bool, Option("--version", callback=_version, help="Show the version.")
-    ] = False,
-) -> None:
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="gridbayes %(version)s")
+def app() -> None:
     """From uncertainty to a decision with Bayes' theorem."""
 
 
 @app.command()
-def learn(
-    port: Annotated[
-        int, Option(min=0, max=65535, metavar="N", help="By default, any free port.")
-    ] = 0,
-    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
-    lessons: Lessons = None,
-) -> None:
+@option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="By default, any free port.",
+)
+@option("--no-browser", is_flag=True, help="Only print the address.")
+@LESSONS
+def learn(port: int, no_browser: bool, lessons: Path | None) -> None:
     """Open the course and the workbench, on 127.0.0.1."""
     from gridbayes.web.server import serve
 
@@ -52,7 +40,9 @@ def learn(
 
 
 @app.command()
-def build(directory: Annotated[Path, Argument(metavar="DIR")], lessons: Lessons = None) -> None:
+@argument("directory", type=PATH, metavar="DIR")
+@LESSONS
+def build(directory: Path, lessons: Path | None) -> None:
     """Write the course as a static site."""
     from gridbayes.web import site
 
@@ -60,9 +50,8 @@ def build(directory: Annotated[Path, Argument(metavar="DIR")], lessons: Lessons 
 
 
 @app.command()
-def examples(
-    directory: Annotated[Path, Argument(metavar="DIR", help="Where to put them.")],
-) -> None:
+@argument("directory", type=PATH, metavar="DIR")
+def examples(directory: Path) -> None:
     """Copy the example models and their data into a folder."""
     from gridbayes.examples import copy
 
@@ -72,52 +61,39 @@ def examples(
 
 
 @app.command(short_help="Fit a model to data, and decide.")
+@argument("model", type=PATH)
+@argument("data", required=False)
+@option("--json", "as_json", is_flag=True, help="Print JSON and nothing else.")
+@option("--report", type=PATH, metavar="FILE", help="Write an HTML report.")
+@option(
+    "--prob",
+    "conditions",
+    multiple=True,
+    metavar="EXPR",
+    help='A probability to add, such as "a > b". May be repeated.',
+)
+@option("--where", metavar="EXPR", help='Use only these rows, such as "age >= 18".')
+@option("--by", metavar="COLUMN", help="Fit each label of this column separately.")
+@option("--plan", metavar="N|FILE", help="Price more data: a count, or a file of planned rows.")
+@option(
+    "--cost", type=float, metavar="AMOUNT", help="Of one observation; finds the best sample size."
+)
+@option("--check", is_flag=True, help="Add the predictive check and the priors' influence.")
+@option("--drop-missing", is_flag=True, help="Leave out rows with missing values.")
+@option("--sheet", metavar="NAME", help="The sheet of a workbook.")
+@option("--decimal", metavar="MARK", help="The decimal mark, . or , if the file leaves it open.")
 def fit(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A .bayes file.")],
-    data: Annotated[
-        str | None, Argument(metavar="DATA", help="CSV, xlsx, Parquet or JSON Lines; - is stdin.")
-    ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON and nothing else.")] = False,
-    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
-    prob: Annotated[
-        list[str] | None,
-        Option(metavar="EXPR", help='A probability to add, such as "a > b". May be repeated.'),
-    ] = None,
-    where: Annotated[
-        str | None, Option(metavar="EXPR", help='Use only these rows, such as "age >= 18".')
-    ] = None,
-    by: Annotated[
-        str | None, Option(metavar="COLUMN", help="Fit each label of this column separately.")
-    ] = None,
-    plan: Annotated[
-        str | None,
-        Option(
-            metavar="N|FILE", help="Price more data: a number of rows, or a file of planned rows."
-        ),
-    ] = None,
-    cost: Annotated[
-        float | None,
-        Option(metavar="AMOUNT", help="The cost of one observation; finds the best sample size."),
-    ] = None,
-    check: Annotated[
-        bool, Option("--check", help="Add the predictive check and the priors' influence.")
-    ] = False,
-    drop_missing: Annotated[
-        bool, Option("--drop-missing", help="Leave out rows with missing values.")
-    ] = False,
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
-    decimal: Annotated[
-        str | None,
-        Option(metavar="MARK", help="The decimal mark, . or , if the file leaves it open."),
-    ] = None,
+    where: str | None, drop_missing: bool, sheet: str | None, decimal: str | None, **asked: Any
 ) -> None:
-    """Fit a model to data: the posterior and, if it has actions, the decision."""
+    """Fit a model to data: the posterior and, if it has actions, the decision.
+
+    MODEL is a .bayes file. DATA is CSV, xlsx, Parquet or JSON Lines, or - for stdin.
+    """
     from gridbayes.cli.fitting import Request, run
     from gridbayes.engine.binding.selection import Selection
 
-    selection = Selection(where, drop_missing, sheet, decimal)
-    request = Request(model, data, selection, prob or [], as_json, report, by, plan, cost, check)
-    print(run(request), flush=True)  # a closed pipe shows now, while Typer can still end quietly
+    request = Request(selection=Selection(where, drop_missing, sheet, decimal), **asked)
+    print(run(request), flush=True)  # a closed pipe shows now, while Click can still end quietly
 
 
 def main() -> None:
@@ -127,7 +103,12 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     try:
-        app()
+        sys.exit(app(prog_name="gridbayes", standalone_mode=False) or 0)
+    except click.Abort:  # Ctrl-C
+        sys.exit(130)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(2)
     except Error as error:
         from gridbayes.posterior.text import printable
 

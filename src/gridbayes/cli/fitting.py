@@ -23,7 +23,7 @@ class Request:
     model: Path
     data: str | None
     selection: Selection
-    conditions: list[str]
+    conditions: tuple[str, ...]
     as_json: bool
     report: Path | None
     by: str | None

@@ -1,14 +1,17 @@
 """A status line for a fit that takes a while."""
 
 import logging
+import shutil
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gridbayes.posterior.text import printable
 
-PATIENCE = 0.7  # seconds before anything is shown
+PATIENCE = 0.7  # seconds between updates, and before the first
+ERASE = "\r\x1b[K"
 
 
 class Latest(logging.Handler):
@@ -20,7 +23,7 @@ class Latest(logging.Handler):
 
 @contextmanager
 def progress() -> Iterator[None]:
-    """Show the engine's latest log message beside a spinner, if stderr is a terminal."""
+    """Show the engine's latest log message and the time so far, if stderr is a terminal."""
     if not sys.stderr.isatty():
         yield
         return
@@ -29,16 +32,12 @@ def progress() -> Iterator[None]:
     log.addHandler(latest)
 
     def show() -> None:
-        if done.wait(PATIENCE):
-            return
-        from rich.console import Console
-        from rich.text import Text
-
-        with Console(stderr=True).status("") as status:
-            while True:
-                status.update(Text(f"{printable(latest.message)} (Ctrl-C stops)"))
-                if done.wait(0.2):
-                    return
+        start = time.monotonic()
+        while not done.wait(PATIENCE):
+            line = f"{printable(latest.message)}: {time.monotonic() - start:.0f} s (Ctrl-C stops)"
+            width = shutil.get_terminal_size().columns - 1
+            print(f"{ERASE}{line[-width:]}", end="", file=sys.stderr, flush=True)
+        print(ERASE, end="", file=sys.stderr, flush=True)
 
     (thread := threading.Thread(target=show, daemon=True)).start()
     try:

@@ -12,13 +12,13 @@ from gridbayes.engine.binding.problem import Problem
 from gridbayes.engine.figures.cells import MARGIN, Cells
 from gridbayes.engine.figures.combine import Part, enumerable, even_combinations, every_combination
 from gridbayes.engine.geometry.lattice import COPIES
+from gridbayes.engine.placing.candidates import moment_within
 from gridbayes.engine.placing.grid import MAX_POINTS, ExactGrid, Grid
 from gridbayes.engine.placing.solution import Solution
 from gridbayes.engine.placing.survey import highest_moment
 from gridbayes.model.analysis import Range, bounds, denominators, piecewise_constant
 from gridbayes.model.formula import Formula, Value, Variable, names, substitute
 
-ROUGH = 2**19  # a question that needs this many points has an edge in it
 MAX_NUMBERS = 2**26  # cells times the quantities held on them
 
 Level = TypeVar("Level")
@@ -124,10 +124,14 @@ class Fitted:
                     return 0
         power = 2
         for solution in self.involved(formula):
-            if tails := [tail for tail in solution.tails if tail.far]:
-                others = formula.names - set(solution.summaries)
-                typical = {n: self.solution_of[n].summaries[n].figures["q95"].value for n in others}
-                power = min(power, highest_moment(tails, substitute(formula, typical)))
+            others = formula.names - set(solution.summaries)
+            typical = {n: self.solution_of[n].summaries[n].figures["q95"].value for n in others}
+            tails = [tail for tail in solution.tails if tail.far]
+            counts = [n for n in solution.grid.density.axes if self.ranges[n][1] == np.inf]
+            if tails or counts:
+                own = substitute(formula, typical)
+                within = [moment_within(solution.grid.cells, name, own) for name in counts]
+                power = min(power, highest_moment(tails, own), *within)
         return power
 
 
@@ -137,8 +141,7 @@ def _grids(grid: Grid | ExactGrid, coarse: int) -> Iterator[Grid | ExactGrid]:
         coarse //= 2
     yield grid
     while isinstance(grid, Grid) and grid.can_refine:
-        rough = len(grid.u) > 2 and grid.points < ROUGH <= 2 * grid.points
-        yield (grid := grid.tighter() if rough else grid.finer)
+        yield (grid := grid.tighter() if grid.is_turning_rough else grid.finer)
 
 
 def settle(levels: Iterable[Level], read: Callable[[Level], tuple[Answer, float]]) -> Answer | None:

@@ -135,7 +135,7 @@ def apply(op: Operation, *args: Value) -> Value:
         return first
     if op is np.multiply and _is(first, 1):
         return last
-    if op is np.power and _is(last, 2):
+    if (op is np.power and _is(last, 2)) or (op is np.multiply and first is last):
         return apply(np.square, first)
     if op is np.negative and first.op is np.negative:
         return first.args[0]

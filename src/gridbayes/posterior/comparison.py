@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 
 import numpy as np
 
 from gridbayes.belief import normalise, table
+from gridbayes.belief.arrays import ReadOnly
 from gridbayes.errors import Error, FitError
 from gridbayes.model.syntax import listing
 from gridbayes.posterior import text
@@ -79,9 +79,7 @@ def compare(
     alike = dict.fromkeys(named, 1.0)
     weights = table(alike if prior is None else prior, alike).posterior
     p, _ = normalise(np.array([evidence[name] + np.log(float(weights[name])) for name in named]))
-    return Comparison(
-        MappingProxyType(evidence), MappingProxyType(dict(zip(named, p.tolist(), strict=True)))
-    )
+    return Comparison(ReadOnly(evidence), ReadOnly(dict(zip(named, p.tolist(), strict=True))))
 
 
 def _observed(model: Posterior) -> dict[tuple[bool, bool], bytes]:

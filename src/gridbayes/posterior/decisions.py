@@ -1,9 +1,9 @@
 """The best action of a fitted model."""
 
 from dataclasses import dataclass
-from types import MappingProxyType
 
 from gridbayes import belief
+from gridbayes.belief.arrays import ReadOnly
 from gridbayes.engine.figures.cells import MOMENT_TARGET
 from gridbayes.engine.fitted import Fitted
 from gridbayes.engine.questions.weighing import weigh
@@ -66,4 +66,4 @@ def decide(fitted: Fitted) -> Decision:
         )
     figures, scale = weigh(fitted)
     actions = (belief.Action(*row) for row in figures.tolist())
-    return Decision(MappingProxyType(dict(zip(payoffs, actions, strict=True))), scale)
+    return Decision(ReadOnly(dict(zip(payoffs, actions, strict=True))), scale)

@@ -28,11 +28,13 @@ def probability(fitted: Fitted, condition: str) -> float | None:
         return min(share, 1.0), error / PROBABILITY_TARGET
 
     def smooth(cells: Cells) -> tuple[float, float]:
-        of = Reading(fitted, difference, cells).distribution
+        of, counted = Reading(fitted, difference, cells).distribution, count(cells)
         if not isinstance(of, Marginal):
-            return count(cells)
+            return counted
         share, error = of.below(threshold)
-        return abs(above - share), error / PROBABILITY_TARGET
+        share, excess = abs(above - share), error / PROBABILITY_TARGET
+        agrees = abs(share - counted[0]) / PROBABILITY_TARGET <= excess + counted[1]
+        return (share, excess) if agrees and excess < counted[1] else counted
 
     if comparison := _smooth_comparison(event, fitted):
         difference, threshold, above = comparison

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gridbayes.belief.arrays import ReadOnly
 from gridbayes.engine.binding.selection import Selection
 from gridbayes.engine.fitted import Fitted
 from gridbayes.engine.questions.advice import advice
@@ -68,14 +68,12 @@ class Posterior(Result):
     def parameters(self) -> Mapping[str, Quantity]:
         problem = self._fitted.problem
         written = (name for name in problem.roles.members if name in problem.parameters)
-        return MappingProxyType(
-            {n: Quantity(n, self._fitted, Variable(n), named=True) for n in written}
-        )
+        return ReadOnly({n: Quantity(n, self._fitted, Variable(n), named=True) for n in written})
 
     @cached_property
     def derived(self) -> Mapping[str, Quantity]:
         formulas = self._fitted.problem.derived.items()
-        return MappingProxyType({n: Quantity(n, self._fitted, f, named=True) for n, f in formulas})
+        return ReadOnly({n: Quantity(n, self._fitted, f, named=True) for n, f in formulas})
 
     @quietly
     def __getitem__(self, expression: str) -> Quantity:

@@ -12,17 +12,15 @@ from gridbayes.belief.loss import resolve
 from gridbayes.engine.figures.cells import MOMENT_TARGET, QUANTILE_TARGET, Figure, Undefined, pooled
 from gridbayes.engine.figures.estimates import minimise
 from gridbayes.engine.figures.marginal import Marginal
-from gridbayes.engine.figures.shape import Shape
 from gridbayes.engine.figures.summary import LEVELS, Summary
 from gridbayes.engine.fitted import Fitted, settle
+from gridbayes.engine.questions import peaks
 from gridbayes.engine.questions.reading import Reading
-from gridbayes.errors import FitError
+from gridbayes.errors import Error, FitError
 from gridbayes.model.analysis import bounds
 from gridbayes.model.formula import Value, Variable
 from gridbayes.posterior import text
 from gridbayes.posterior.result import Result, quietly, warn
-
-MODE_TARGET = 1e-2  # a peak is flat on top, so its place is harder to tell than a quantile's
 
 Answer = TypeVar("Answer")
 
@@ -69,20 +67,16 @@ class Quantity(Result):
         """The peak of the density on this quantity's own scale; None where that is flat."""
 
         def read(reading: Reading) -> tuple[tuple[float | None], float]:
-            of = reading.distribution
-            if isinstance(of, Belief):
-                return (of.mode,), 0
-            if of.atoms:
-                return (next(iter(of.atoms)),), 0
-            mode, error = Shape(of).mode()
-            return (mode,), error / self._width / MODE_TARGET
+            value, excess = peaks.mode(reading)
+            return (value,), excess
 
         return (self._settle("mode", read) or (None,))[0]
 
     @quietly
     def quantile(self, level: float) -> float | None:
+        level = check_level(level)
         for name, standard in LEVELS.items():
-            if abs(check_level(level) - standard) < 1e-12:
+            if abs(level - standard) < 1e-12:
                 return self._standard(name)
 
         def read(reading: Reading) -> tuple[float, float]:
@@ -92,7 +86,7 @@ class Quantity(Result):
             if level in (0, 1):
                 return bounds(self._formula, self._fitted.ranges)[int(level)], 0
             value, error = of.quantiles([level])[0]
-            return value, error / self._unit(value) / QUANTILE_TARGET
+            return value, error / reading.summary.unit(value) / QUANTILE_TARGET
 
         return self._settle(f"{level:g} quantile", read)
 
@@ -104,26 +98,11 @@ class Quantity(Result):
     @quietly
     def hdi(self, mass: float = 0.9) -> list[tuple[float, float]] | None:
         """The values of highest density that hold the mass, split where the density dips."""
-
-        def read(reading: Reading) -> tuple[list[tuple[float, float]], float]:
-            of = reading.distribution
-            if isinstance(of, Belief):
-                return of.hdi(mass), 0
-            if mass == 1:
-                return [bounds(self._formula, self._fitted.ranges)], 0
-            ends, error = Shape(of).hdi(mass)
-            pairs = [(float(low), float(high)) for low, high in ends.reshape(-1, 2)]
-            if not pairs:
-                return pairs, np.inf
-            excess = (
-                error / self._unit(ends[abs(ends - self._spread[1]).argmax()]) / QUANTILE_TARGET
-            )
-            # Narrow modes far apart make the width generous, so strive for more while it is cheap.
-            strict = error / sum(high - low for low, high in pairs) / QUANTILE_TARGET
-            return pairs, max(excess, min(strict, 1) if reading.p.size < 2**16 else 0)
-
-        check_level(mass)
-        return self._settle("highest-density interval", read)
+        if not (mass := check_level(mass)):
+            raise Error("An interval that holds no probability is a single point. Use `mode`.")
+        if mass == 1 and not self.discrete:
+            return [bounds(self._formula, self._fitted.ranges)]
+        return self._settle("highest-density interval", lambda reading: peaks.hdi(reading, mass))
 
     @quietly
     def estimate(self, loss: str | Loss = "absolute") -> Estimate:
@@ -136,17 +115,20 @@ class Quantity(Result):
                 if self._power == 0:
                     return Estimate(median, np.inf), 0
                 miss = pooled((reading.p * abs(reading.x - median)).sum(axis=1))
-                return Estimate(
-                    median, miss.value
-                ), miss.error and miss.error / miss.value / MOMENT_TARGET
+                excess = miss.error and miss.error / miss.value / MOMENT_TARGET
+                return Estimate(median, miss.value), excess
             if isinstance(of, Belief):
                 return of.estimate(cost), 0
             guess, miss = minimise(of, cost)
-            size = abs(miss.value) + np.ptp(cost(np.array(guess.value), np.array(self._spread)))
-            excess = max(guess.error / self._width, miss.error / (size or 1)) / QUANTILE_TARGET
+            size = abs(miss.value) + np.ptp(
+                1.0 * cost(np.array(guess.value), np.array(self._spread))
+            )
+            excess = (
+                max(guess.error / reading.summary.width, miss.error / (size or 1)) / QUANTILE_TARGET
+            )
             return Estimate(guess.value, miss.value), excess
 
-        if cost is squared and not self.discrete:
+        if cost is squared:
             if self.mean is not None:
                 return Estimate(self.mean, np.inf if self.sd is None else self.sd**2)
         elif (estimate := settle(self._readings(), read)) is not None:
@@ -267,14 +249,6 @@ class Quantity(Result):
         return self._fitted.highest_moment(self._formula)
 
     @property
-    def _width(self) -> float:
-        return (self._solved or self._first.summary).width
-
-    @property
     def _spread(self) -> list[float]:
         figures: dict[str, Figure] = (self._solved or self._first.summary).figures
         return [figures[name].value for name in LEVELS]
-
-    def _unit(self, value: float) -> float:
-        """The width, or more for a point so far out in a heavy tail that widths mean little."""
-        return max(self._width, abs(value - self._spread[1]) / 10)

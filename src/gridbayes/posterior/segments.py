@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from os import PathLike
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
+from gridbayes.belief.arrays import ReadOnly
 from gridbayes.data import Table
 from gridbayes.engine.binding.roles import Roles
 from gridbayes.engine.binding.selection import Selection
@@ -125,7 +125,7 @@ def fit_by(
     failures = {label: r for label, r in results.items() if isinstance(r, str)}
     if not answers:
         raise Error(f"No segment could be fitted. For {labels[0]}: {failures[labels[0]]}")
-    return Segments(by, MappingProxyType(answers), MappingProxyType(failures), dropped)
+    return Segments(by, ReadOnly(answers), ReadOnly(failures), dropped)
 
 
 def _results(

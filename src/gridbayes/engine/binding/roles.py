@@ -165,7 +165,8 @@ class Roles:
         if name in self.headers or any(s.kind == "=" for s in self.model.definitions[name]):
             return True
         # Letter case is forgiven only in what can be nothing but an outcome.
-        return self._can_only_be_outcome(statement) and self._header(name) is not None
+        header = self._header(name) if self._can_only_be_outcome(statement) else None
+        return header is not None and header not in self.model.definitions
 
     def _can_only_be_outcome(self, statement: Statement) -> bool:
         return statement.target.name not in self.model.used and self.model.has_unknowns(statement)

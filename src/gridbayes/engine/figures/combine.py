@@ -49,7 +49,9 @@ class Part:
         values = {name: x[copies, picks] for name, x in self.values.items()}
         for name in self.continuous:
             # Blocks with the same data have the same cells. A nudge keeps them from ever tying.
-            values[name] += 1e-9 * levels * (self.values[name].flat[self.p.argmax()] - values[name])
+            values[name] += (
+                1e-9 * levels * (np.roll(values[name], len(levels[0]) // 3, axis=1) - values[name])
+            )
         return values
 
 

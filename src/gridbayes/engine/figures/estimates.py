@@ -29,6 +29,9 @@ def minimise(marginal: Marginal, loss: Loss) -> tuple[Figure, Figure]:
 
     guesses = _first_guesses(marginal)
     curves = expected(guesses, 1)
+    coarse = curves[usual].mean(axis=0)
+    if min(coarse[0], coarse[-1]) < coarse[1:-1].min():
+        raise FitError("This loss keeps falling as the guess moves away, so no guess is best.")
     for _ in range(6):  # close in until the curve is smooth, as it is not at an atom or a bound
         best = int(curves[usual].mean(axis=0).argmin())
         low, high = guesses[np.clip([best - 4, best + 4], 0, len(guesses) - 1)]

@@ -62,6 +62,7 @@ class Scale:
 class Marginal:
     def __init__(self, p: Array, x: Array, bounds: Range, atoms: Array | None = None) -> None:
         """`atoms` are values that have probability of their own, as 0 has in `max(x, 0)`."""
+        self._extremes = x.min(), x.max()
         self.atoms = {
             float(a): ((p * (x < a)).sum(axis=1), (p * (x <= a)).sum(axis=1))
             for a in ([] if atoms is None else atoms)
@@ -124,7 +125,7 @@ class Marginal:
         t = self.positions(np.concatenate([near - side, near + side]))
         t = t.reshape(*t.shape[:2], 2, len(levels), -1)
         x = self.scale.back(t).mean(axis=2)[..., len(NEARBY) // 2]
-        figures = []
+        x, figures = x.clip(*self._extremes), []
         for i, level in enumerate(levels):
             rung, error = steadiest(t[:, :, :, i].mean(axis=2), raw_bias=self.step / 2)
             error += self.step**2 / 4  # curves are straight within a bin
@@ -142,16 +143,13 @@ class Marginal:
         return None
 
     def below(self, x: float) -> Figure:
-        """The probability of a value under x."""
-        here = self.scale.forward(np.array([x]))
-        position = np.clip(
-            (here + NEARBY - self.start) / self.step - 0.5, 0, self.masses.shape[2] - 1.001
-        )
+        """The probability of a value under x, from the smooth rungs. Where they fail, count."""
+        position = (self.scale.forward(np.array([x])) + NEARBY - self.start) / self.step - 0.5
+        position = np.clip(position, 0, self.masses.shape[2] - 1.001)
         index = position.astype(int)
         curves = self.cumulative[..., index] + self.masses[..., index + 1] * (position - index)
-        rung, error = steadiest(curves, raw_bias=float(self.masses[-1][:, index + 1].max()) / 2)
-        value = curves[rung, :, len(NEARBY) // 2].mean()
-        return Figure(float(np.clip(value, 0, 1)), error)
+        rung, error = steadiest(curves, np.inf, sharpest=5)
+        return Figure(float(np.clip(curves[rung, :, len(NEARBY) // 2].mean(), 0, 1)), error)
 
     @cached_property
     def overall(self) -> tuple[int, float]:
@@ -171,13 +169,13 @@ class Marginal:
         rising = np.maximum.accumulate(self.cumulative[self.overall[0]].mean(axis=0))
         return np.asarray(np.interp(self.scale.forward(x), self.upper_edges, rising))
 
-    def in_gap(self, level: float) -> bool:
-        """Whether the quantile lies between modes, where the density is next to nothing."""
-        t = self.positions(np.array([level - GAP, level + GAP])).mean(axis=1)
-        return bool(np.median(t[:, 1] - t[:, 0]) > 0.3)
+    def in_gap(self, level: float, within: float) -> bool:
+        """Whether so small a shift of probability carries the quantile to another mode."""
+        t = self.positions(np.array([level - within, level + within]))[-1]
+        return bool(t[:, 1].min() - t[:, 0].max() > 0.2)
 
 
-def steadiest(readings: Array, raw_bias: float) -> tuple[int, float]:
+def steadiest(readings: Array, raw_bias: float, sharpest: int | None = None) -> tuple[int, float]:
     """The rung of readings[rung, copy, reading] with the least error, and that error.
 
     The last rung is unsmoothed, and `raw_bias` is the most that binning can have moved it.
@@ -187,7 +185,7 @@ def steadiest(readings: Array, raw_bias: float) -> tuple[int, float]:
     bias = np.triu(apart - 1.5 * noise, 1).max(axis=1)  # what a sharper rung plainly shows
     bias[:-1] = np.maximum(bias[:-1], np.diagonal(apart, 1) - noise[1:] / 2)
     bias[-1] = min(raw_bias, 2 * apart[-1, -2] + raw_bias / 8)
-    errors = np.nan_to_num(noise + bias, nan=np.inf)
+    errors = np.nan_to_num(noise + bias, nan=np.inf)[:sharpest]
     return int(errors.argmin()), float(errors.min())
 
 

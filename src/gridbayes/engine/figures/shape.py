@@ -7,8 +7,6 @@ from gridbayes.belief.distribution import runs
 from gridbayes.engine.figures.cells import disagreement
 from gridbayes.engine.figures.marginal import Marginal, steadiest
 
-LEVEL = 2e-3  # densities within this share of each other count as equal
-
 
 class Shape:
     """Densities [rung, copy, bin]. Each tail is one bin, from where noise would swamp it."""
@@ -17,8 +15,8 @@ class Shape:
         smoothest, noise = marginal.overall
         cumulative, scale = marginal.cumulative[max(smoothest - 3, 0) :], marginal.scale
         self.usual = min(smoothest, 3)  # that rung's place among those kept
-        tail = float(np.clip(10 * noise, 1e-7, 0.01))
-        first, last = np.searchsorted(cumulative[-1].mean(axis=0), [tail, 1 - tail])
+        tails = np.maximum(np.clip(10 * noise, 1e-7, 0.01), 2e-3 * _level_at_ends(marginal))
+        first, last = np.searchsorted(cumulative[-1].mean(axis=0), [tails[0], 1 - tails[1]])
         edges = scale.back(marginal.upper_edges)
         inner = np.arange(first - 1, last + 1)
         inner = inner[np.diff(edges[inner], prepend=-np.inf) > 0]
@@ -31,11 +29,8 @@ class Shape:
 
     def hdi(self, mass: float) -> tuple[Array, float]:
         """The ends of the intervals, in pairs, and their error."""
-        central = self.density[self.usual][:, (self.levels > 0.01) & (self.levels < 0.99)]
-        noise = np.nan_to_num(disagreement(central) / central.mean(axis=0))
-        tie = LEVEL + min(np.quantile(np.append(noise, 0), 0.9), 0.02)
         readings = [
-            [self._region(d, m, mass, tie) for d, m in zip(density, masses, strict=True)]
+            [self._region(d, m, mass) for d, m in zip(density, masses, strict=True)]
             for density, masses in zip(self.density, self.masses, strict=True)
         ]
         ends, error = _agreed(readings)
@@ -47,16 +42,9 @@ class Shape:
                 error += abs(self.edges[tail] - self.edges[beside])
         return ends, error
 
-    def _region(self, density: Array, masses: Array, mass: float, tie: float) -> Array:
+    def _region(self, density: Array, masses: Array, mass: float) -> Array:
         descending = np.argsort(-density)
         enough = np.argmax(np.cumsum(masses[descending]) >= mass)
-        level = density[descending[enough]]
-        if masses[tied := abs(density / level - 1) < tie].sum() > 0.2:  # prefer a plateau's middle
-            density = np.where(
-                tied, level * (1 - tie * abs(self.levels - masses / 2 - 0.5)), density
-            )
-            descending = np.argsort(-density)
-            enough = np.argmax(np.cumsum(masses[descending]) >= mass)
         # Whole bins hold a little too much, so adjust the level until the ends between them fit.
         high, low = density[descending[np.clip([enough - 4, enough + 4], 0, len(density) - 1)]]
         levels, running = np.linspace(high, low, 9), np.concatenate([[0], np.cumsum(masses)])
@@ -71,10 +59,8 @@ class Shape:
         ends = self.centres[inside] + share * (self.centres[outside] - self.centres[inside])
         return np.where(inside == outside, np.resize(self.edges[[0, -1]], len(inside)), ends)
 
-    def mode(self) -> tuple[float | None, float]:
-        """The highest point and its error; None where the top is flat."""
-        if any(map(self._flat, self.density, self.masses)):
-            return None, 0.0
+    def mode(self) -> tuple[float, float]:
+        """The highest point and its error."""
         mean = self.density[self.usual].mean(axis=0).clip(0, 1e300)
         top = int(mean.argmax())
         for end, beyond in ((0, self.levels), (-1, 1 - self.levels + self.masses[-1].mean(axis=0))):
@@ -101,12 +87,12 @@ class Shape:
         level = edge.mean() + min(disagreement(edge), edge.mean() / 100) > 0.999 * density[top]
         return bool(level and beyond[top] < 0.1)
 
-    def _flat(self, density: Array, masses: Array) -> bool:
-        central = (self.levels > 0.01) & (self.levels < 0.99)
-        mean, noise = density.mean(axis=0)[central], disagreement(density)[central]
-        top = mean + noise > (1 - LEVEL) * np.max(mean - noise, initial=0)
-        wide = masses.mean(axis=0)[central][top].sum() > 0.3
-        return bool(wide and np.median(noise[top] / mean[top]) < 0.01)
+
+def _level_at_ends(marginal: Marginal) -> Array:
+    """Whether the density runs level into each bound. If so, a closer look shows only ripples."""
+    t = marginal.positions(np.array([0.02, 0.04, 0.96, 0.98]))[marginal.overall[0]].mean(axis=0)
+    widths = np.diff([marginal.scale.low, *marginal.scale.back(t), marginal.scale.high])
+    return np.asarray(abs(np.log(widths[[0, -1]] / widths[[1, -2]])) < 0.1)
 
 
 def _agreed(readings: list[list[Array]]) -> tuple[Array, float]:

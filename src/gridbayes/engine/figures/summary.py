@@ -5,10 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridbayes.belief import Array, Belief
-from gridbayes.engine.figures.cells import MOMENT_TARGET, QUANTILE_TARGET, Figure, moments
-from gridbayes.engine.figures.marginal import Marginal
+from gridbayes.engine.figures.cells import (
+    MOMENT_TARGET,
+    PROBABILITY_TARGET,
+    QUANTILE_TARGET,
+    Figure,
+    moments,
+)
+from gridbayes.engine.figures.marginal import GAP, Marginal
 from gridbayes.model.analysis import Range
 
+LARGE = 2**19  # cells
 LEVELS = {"q05": 0.05, "q50": 0.5, "q95": 0.95}
 
 
@@ -23,6 +30,10 @@ class Summary:
         width = (self.figures["q95"].value - self.figures["q05"].value) / 3.29
         sd = self.figures["sd"].value if "sd" in self.figures else np.inf
         return float(min(width or np.inf, sd))
+
+    def unit(self, *values: float) -> float:
+        """The width, or more for points so far out in a heavy tail that widths mean little."""
+        return max(self.width, *(abs(value - self.figures["q50"].value) / 10 for value in values))
 
     def error(self, name: str) -> float:
         """In posterior sds for a moment, and in widths for a quantile."""
@@ -45,7 +56,10 @@ def summarise(p: Array, x: Array, of: Belief | Marginal, power: int) -> Summary:
     if isinstance(of, Belief):
         return Summary(figures | {name: Figure(of.quantile(q), 0.0) for name, q in LEVELS.items()})
     figures |= zip(LEVELS, of.quantiles(list(LEVELS.values())), strict=True)
-    return Summary(figures, tuple(name for name, level in LEVELS.items() if of.in_gap(level)))
+    # Between modes a quantile is known by its probability alone, as closely as the grid can tell.
+    within = GAP if p.size < LARGE else PROBABILITY_TARGET
+    gaps = tuple(name for name, level in LEVELS.items() if of.in_gap(level, within))
+    return Summary(figures | {name: figures[name]._replace(error=0.0) for name in gaps}, gaps)
 
 
 def distribution(p: Array, x: Array, bounds: Range, discrete: bool) -> Belief | Marginal:

@@ -10,7 +10,7 @@ from gridbayes.engine.figures.cells import Cells, moments
 from gridbayes.engine.terms.block import Block
 from gridbayes.errors import FitError
 from gridbayes.model.analysis import Range
-from gridbayes.model.formula import Variable
+from gridbayes.model.formula import Value, Variable
 from gridbayes.model.syntax import listing
 
 POINTS = 512  # the fewest that continuous parameters need beside each candidate
@@ -20,7 +20,7 @@ def first_candidates(block: Block) -> dict[str, Array]:
     spans = {}
     for parameter in block.discrete:
         low, high = block.ranges[parameter.name]
-        low = np.ceil(low - 1e-9)
+        low = np.ceil(low - 1e-9) + 0.0  # never −0
         spans[parameter.name] = low, np.floor(high + 1e-9) if np.isfinite(high) else low + 63
     return _candidates(block, spans)
 
@@ -36,6 +36,14 @@ def widened(block: Block, axes: dict[str, Array], cells: Cells | None) -> dict[s
             high, grown = low + 4 * (high - low), True
         spans[name] = low, high
     return _candidates(block, spans) if grown else None
+
+
+def moment_within(cells: Cells, name: str, formula: Value) -> int:
+    """The highest moment of a formula, up to 2, that an unbounded count's candidates can hold."""
+    p, count, x = cells.flat(Variable(name), formula)
+    last, size = count > count.max() - np.ptp(count) / 8, abs(x - x.flat[p.argmax()])
+    lost = (np.sum(p * size**k, where=last) > 1e-4 * np.sum(p * size**k) for k in (1, 2))
+    return next((k for k, beyond in enumerate(lost) if beyond), 2)
 
 
 def _at_edge(cells: Cells, name: str, low: float, high: float) -> bool:

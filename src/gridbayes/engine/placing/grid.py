@@ -18,6 +18,7 @@ from gridbayes.engine.terms.density import Density
 MAX_POINTS = 2**22
 MAX_WORK = 4e9  # row evaluations; a few seconds
 COSTLY = 1500  # row evaluations a point
+ROUGH = 2**19  # points
 FEWEST = 16  # points of a patch, in each copy
 
 
@@ -61,7 +62,7 @@ class Grid:
         flat = u.reshape(d, -1)
         owner = np.repeat(np.arange(len(placed)), [points.shape[2] for points in placed])
         volume = log_cell_volume(patches, sizes, flat, np.tile(owner, COPIES))
-        volume = volume.reshape(COPIES, -1, *[1] * len(density.axes))
+        volume = volume.reshape(COPIES, -1, *[1] * len(density.shape))
         log_joint = density.joint(flat.T).reshape(COPIES, -1, *density.shape)
         if coarser:
             u, owner = (
@@ -114,6 +115,11 @@ class Grid:
         finer = self._finer or Grid(self.cheapest, self.patches, [2 * n for n in self.sizes], self)
         self._finer = finer if finer.log_joint.size <= 2**18 else None
         return finer
+
+    @property
+    def is_turning_rough(self) -> bool:
+        """Whether twice the points would be more than a smooth sum should need."""
+        return len(self.u) > 2 and self.points < ROUGH <= 2 * self.points
 
     def tighter(self) -> "Grid":
         """Twice the points, drawn in. Wide patches suit smooth sums, but not an edge."""

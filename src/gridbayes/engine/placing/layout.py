@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import prod
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from gridbayes.engine.placing.grid import FEWEST, MAX_POINTS, Grid, allot, first
 from gridbayes.engine.placing.solution import Solution
 from gridbayes.engine.placing.survey import Survey
 from gridbayes.engine.terms.density import Density
-from gridbayes.model.formula import Variable
 
 MAX_PATCHES = 40
 MAX_REFITS = 16
@@ -71,8 +69,18 @@ class Layout:
         if first := self._lay(self.modes, first_size(self.density)):
             self.best = first
             yield first
+            yield from self._prune()
             yield from self._fit_patches()
             yield from self._add_points()
+
+    def _prune(self) -> Iterator[Attempt]:
+        """Drop weightless candidates early, if the pilot is good enough to tell which."""
+        grid = self.best.grid
+        fit = adapt.efficiency(adapt.importance(grid, self.survey.powers), len(grid.u))
+        if fit > POOR_FIT and (pruned := _pruned(grid)) is not self.density:
+            self.density = pruned
+            self.best = self._lay(self.modes, first_size(pruned)) or self.best
+            yield self.best
 
     def _fit_patches(self) -> Iterator[Attempt]:
         """First move the patches, then add more of them, for as long as that pays."""
@@ -143,11 +151,10 @@ def _uncovered(outposts: list[Patch], patches: list[Patch], n: int) -> list[Patc
 
 
 def _pruned(grid: Grid) -> Density:
-    """The density without the discrete candidates that have no weight, if that saves much."""
-    density, axes = grid.density, {}
-    for name in density.axes:
-        p, x = grid.cells.flat(Variable(name))
-        axes[name] = x[0, p.max(axis=0) > 1e-14]
-    if prod(map(len, axes.values())) > 0.7 * prod(density.shape):
+    """The density without the weightless combinations of candidates, if that saves much."""
+    density, weight = grid.density, grid.cells.p.sum(axis=(0, 1))
+    if (kept := weight > 1e-11).sum() > 0.7 * weight.size:
         return density
-    return Density(density.block, axes, density.pulls).along(density.spine)
+    values = grid.cells.values
+    axes = {name: np.broadcast_to(values[name][0, 0], kept.shape)[kept] for name in density.axes}
+    return Density(density.block, axes, density.pulls, listed=True).along(density.spine)

@@ -57,11 +57,12 @@ class Survey:
         _refuse_improper(self.density, walk(self.density, self.modes[0], thorough=True))
         name, error = (best.worst, best.error) if best else (next(iter(self.powers)), np.inf)
         reached = f"got no nearer than {error:.2g} sd" if error < 1 else "could not settle"
+        fewer = f"Allow {listing(self.density.axes)} fewer values. " if self.density.axes else ""
         return FitError(
             f"`{name}` cannot be had to the target accuracy within the budget: the grid {reached}. "
             "Its posterior is too rough, too curved or too heavy in the tails. Give it a more "
             "informative prior, or write the model in parameters that the data can tell apart. "
-            "Otherwise a sampler such as PyMC suits this model."
+            f"{fewer}Otherwise a sampler such as PyMC suits this model."
         )
 
 

@@ -50,6 +50,8 @@ class Tail:
             np.clip(np.searchsorted(self.distance, self.distance[-1] - 9), 0, len(self.patches) - 2)
         )
         series = np.stack([self.log_density, self.log_deviation(formula), self.distance])
+        if power and (series[1] > 600).any():  # the formula outgrew floating point on the way
+            return True
         # The least rate of decay that the walk can vouch for.
         margin = 1e-4 if self.proper and not power else 0.02 if self.settled else 0.25
         mass, size, distance = series[:, -1] - series[:, start]
@@ -113,6 +115,9 @@ class Walker:
         self.lost = self.settled = False
         self.log_mass, self.log_density, self.distance = list[float](), list[float](), list[float]()
         self.logarithmic = density.sides[i] > 0
+        # A narrow peak is no yardstick for its own tail, so the walk must also pass the data.
+        data = max((abs(o.x).max() for o in density.block.observations), default=0)
+        self.horizon = 16 * self.sd if self.logarithmic else 1e4 * data
         self.unbounded = density.sides[i] == 0 or (density.sides[i] == 1 and side > 0)
 
     def guesses(self) -> list[Array]:
@@ -150,7 +155,7 @@ class Walker:
         if self.lost or self.log_mass[-1] < -VANISHED:
             return False
         matters = self.log_mass[-1] + 2 * log_deviation > -NEGLIGIBLE
-        self.far = self.distance[-1] > FAR and self.offset > 16 * self.sd
+        self.far = self.distance[-1] > FAR and self.offset > self.horizon
         if self.far:  # go on only for mass that is slow to fade, as under Gamma(0.001, 0.001)
             fading = self.log_density[-1] < self.log_density[-2] - 1e-4 * self.distance[-1]
             self.target = 2 * self.offset

@@ -14,7 +14,7 @@ from gridbayes.model.formula import Formula, Variable, names, parts, substitute
 from gridbayes.model.program import evaluate
 
 QUANTILE_NAMES = {"q05": "5% quantile", "q50": "median", "q95": "95% quantile"}
-FEW = 8  # so few whole numbers are a list of hypotheses, and the first or last may simply be true
+FEW = 3  # so few whole numbers are a list of hypotheses, and the first or last may simply be true
 
 
 def advice(solution: Solution) -> Iterator[str]:
@@ -23,7 +23,7 @@ def advice(solution: Solution) -> Iterator[str]:
         for gap in summary.gaps:
             yield (
                 f"The {QUANTILE_NAMES[gap]} of `{name}` falls in the gap between separate modes, "
-                "so the middle of the gap is given. Use its `hdi`."
+                "where any value would serve as well as the one given. Use its `hdi`."
             )
         if not solution.block.observations:
             continue

@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gridbayes.belief import Belief
+from gridbayes.belief import Array, Belief
 from gridbayes.engine.figures.cells import Cells, cut_short
 from gridbayes.engine.figures.marginal import Marginal
 from gridbayes.engine.figures.summary import Summary, summarise
 from gridbayes.engine.fitted import Fitted
-from gridbayes.model.analysis import bounds, may_stick, piecewise_constant
+from gridbayes.model.analysis import Range, bounds, may_stick, piecewise_constant
 from gridbayes.model.formula import Value, Variable
 
 
@@ -28,13 +28,31 @@ class Reading:
             return Belief.from_weights(
                 np.where(abs(tidy - x) <= 1e-9 * abs(x) + 1e-15 * np.ptp(x), tidy, x), p
             )
-        atoms = None
-        if may_stick(formula, discrete):
-            values, index, counts = np.unique(x, return_inverse=True, return_counts=True)
-            masses = np.bincount(index.ravel(), p.ravel()) * (counts > 3) / len(p)
-            heaviest = np.argsort(-masses)[:16]
-            atoms = values[heaviest[masses[heaviest] > 1e-5]]
-        return Marginal(p, x, bounds(formula, self.fitted.ranges), atoms)
+        atoms = _atoms(p, x) if may_stick(formula, discrete) else None
+        return Marginal(p, x, self._bounds(p, x), atoms)
+
+    def without_atoms(self) -> Marginal:
+        """The continuous part alone."""
+        whole = self.distribution
+        assert isinstance(whole, Marginal)
+        if not whole.atoms:
+            return whole
+        stuck = np.isin(self.x, list(whole.atoms))
+        p = self.p * ~stuck / (self.p * ~stuck).sum(axis=1, keepdims=True)
+        x = np.where(stuck, self.x.flat[p.argmax()], self.x)
+        return Marginal(p, x, self._bounds(p, x))
+
+    def _bounds(self, p: Array, x: Array) -> Range:
+        """From the formula, or from the cells where they stop short, as `p * (1 - p)` does."""
+        low, high = bounds(self.formula, self.fitted.ranges)
+        if not isinstance(self.formula, Variable):
+            least, most = x[p > 0].min(), x[p > 0].max()
+            near = 0.02 * np.vdot(p, abs(x - x.flat[p.argmax()])) / len(p)
+            if least - low > near / 100 and p[x < least + near].sum() > 1e-3 * len(p):
+                low = float(least)
+            if high - most > near / 100 and p[x > most - near].sum() > 1e-3 * len(p):
+                high = float(most)
+        return low, high
 
     @cached_property
     def summary(self) -> Summary:
@@ -44,3 +62,12 @@ class Reading:
         """Whether this moment is infinite, though the cells give a number for it."""
         deviation = abs(self.x - self.summary.figures["q50"].value)
         return not self.exact and cut_short(self.p, np.minimum(deviation**power, 1e300))
+
+
+def _atoms(p: Array, x: Array) -> Array:
+    """The values on which every copy has weight, the heaviest first."""
+    values, index = np.unique(x, return_inverse=True)
+    copies = zip(index.reshape(x.shape), p, strict=True)
+    masses = np.min([np.bincount(i, weights, len(values)) for i, weights in copies], axis=0)
+    heaviest = np.argsort(-masses)[:16]
+    return np.asarray(values[heaviest[masses[heaviest] > 1e-5]])

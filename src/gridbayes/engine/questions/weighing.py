@@ -45,8 +45,8 @@ def weigh(fitted: Fitted) -> Weighed:
     if (weighed := settle(levels, lambda level: level)) is None:
         raise FitError(
             "The actions cannot be weighed to the target accuracy. An expected payoff may not be "
-            "finite: cap it with `min` and `max`, or use priors with lighter tails. If very many "
-            "actions share a parameter, put a number in its place or drop the hopeless ones."
+            "finite, or may rest on a very rare event: cap it with `min` and `max`, or use priors "
+            "with lighter tails. If very many actions share a parameter, put a number in its place."
         )
     return weighed
 
@@ -66,7 +66,8 @@ def _together(fitted: Fitted, payoffs: list[Value]) -> Iterator[tuple[Weighed, f
             errors[:, 2] += p.max() / 4  # the copies can agree to within one cell by luck
         if smooth and np.ptp(x := values[1] - values[0]) > 1e-12 * abs(values[0]).max():
             chance, error = Marginal(p, x, bounds(lead, fitted.ranges)).below(0.0)
-            if error < errors[0, 2]:
+            agrees = abs(chance - copies[:, 0, 2].mean()) <= error + errors[0, 2]
+            if agrees and error < errors[0, 2]:
                 copies[..., 2], errors[:, 2] = (chance, 1 - chance), error
         yield _judged(copies.mean(axis=0), errors, [(p, x) for x in values])
 

@@ -18,6 +18,7 @@ from gridbayes.engine.terms.block import Block
 from gridbayes.engine.terms.tiles import RowSum
 from gridbayes.model.distribution import infinite, larger, smaller
 from gridbayes.model.formula import (
+    Formula,
     Value,
     Variable,
     add,
@@ -29,7 +30,7 @@ from gridbayes.model.formula import (
     summands,
     wall,
 )
-from gridbayes.model.program import Program
+from gridbayes.model.program import Program, evaluate
 
 Pulls: TypeAlias = Mapping[str, tuple[float, float]]
 
@@ -39,27 +40,46 @@ class Density:
 
     Its coordinate is then measured from the compromise between that and the prior. This undoes
     the funnel of a hierarchical model whether the data are weak or strong.
+
+    If the candidates are `listed`, they share one axis, which runs over some of their combinations.
     """
 
-    def __init__(self, block: Block, axes: Mapping[str, Array], pulls: Pulls) -> None:
+    def __init__(
+        self, block: Block, axes: Mapping[str, Array], pulls: Pulls, listed: bool = False
+    ) -> None:
         self.block, self.axes, self.pulls = block, axes, pulls
         self.spine: Spine | None = None
         self._stand_in: Callable[[Array], Array] | None = None
         self.dimensions = len(block.continuous)
-        self.shape = tuple(map(len, axes.values()))
+        self.shape = tuple(map(len, axes.values()))[: 1 if listed else None]
         self.formulas: dict[str, Value] = {}  # each continuous parameter, from u
         self.free: dict[str, Value] = {}  # its logit, its log or itself
         self.sides: list[int] = []  # the number of its finite bounds
         terms = [term for i in range(self.dimensions) for term in self._add_coordinate(i)]
         joint = block.log_prior + block.log_likelihood + add([wall(s) for s in block.slack])
         terms += summands(substitute(joint, self.formulas))
-        self._program = Program(defined(_smallest_first(terms)))
+        self._fixed: dict[str, Array] = {}
+        self._program = Program(defined(self._hoisted(_smallest_first(terms), {})))
         self.cost = 20 * prod(self.shape)  # of one point, in row evaluations
         for part in parts(joint):
             if isinstance(part.op, RowSum) and part.names - axes.keys():
-                self.cost += part.op.rows * prod(
-                    len(axes[name]) for name in part.names & axes.keys()
+                combinations = prod(len(axes[name]) for name in part.names & axes.keys())
+                self.cost += part.op.rows * min(combinations, prod(self.shape))
+
+    def _hoisted(self, value: Value, seen: dict[int, Value]) -> Value:
+        """With the parts that depend on candidates alone computed once, not at every point."""
+        if not (self.axes and self.dimensions and names(value) & self.axes.keys()):
+            return value
+        if id(value) not in seen:
+            if value.names <= self.axes.keys():
+                seen[id(value)] = variable = Variable(f"fixed {len(self._fixed)}")
+                mesh = self.inputs(np.zeros((1, self.dimensions)))
+                self._fixed[variable.name] = evaluate(value, mesh)
+            else:
+                seen[id(value)] = Formula(
+                    value.op, tuple(self._hoisted(a, seen) for a in value.args)
                 )
+        return seen[id(value)]
 
     def _add_coordinate(self, i: int) -> list[Value]:
         """Define a parameter from its coordinate, and return the terms of the log Jacobian."""
@@ -74,7 +94,7 @@ class Density:
             centre, scale = (substitute(value, self.formulas) for value in spread)
             target, precision = self.pulls[parameter.name]
             if precision:
-                shrink = 1 / (1 + precision * np.square(scale))
+                shrink = 1 / (1 + self._precision(parameter.name) * np.square(scale))
                 centre, scale = target + (centre - target) * shrink, scale * np.sqrt(shrink)
             free = centre + scale * free
             jacobian.append(np.log(scale))
@@ -89,6 +109,23 @@ class Density:
         self.formulas[parameter.name], self.free[parameter.name] = value, free
         self.sides.append(2 - infinite(low) - infinite(high))
         return jacobian
+
+    def _precision(self, name: str) -> Value:
+        """Of a parameter's pull: a formula, if it depends on an earlier one such as the noise."""
+        target, precision = self.pulls[name]
+        mine = add([term for term in summands(self.block.log_likelihood) if name in names(term)])
+        others = names(mine) - {name}
+        if (
+            not others
+            or not others <= self.formulas.keys()
+            or np.isfinite(self.block.ranges[name]).any()
+        ):
+            return precision
+        below, here, above = (
+            substitute(mine, self.formulas | {name: target + step / np.sqrt(precision)})
+            for step in (-1, 0, 1)
+        )
+        return precision * np.fmax(2 * here - below - above, 0.0)
 
     def spread(self, i: int) -> tuple[Value, Value] | None:
         """The prior's rough centre and scale on the free scale, unless other bounds change that."""
@@ -110,9 +147,11 @@ class Density:
 
     def inputs(self, u: Array) -> dict[str, Array]:
         """The variables at points `u[..., dimension]`, shaped to broadcast against each other."""
-        extra = len(self.axes)
+        extra = len(self.shape)
         mesh = {
-            name: candidates.reshape(*[1] * (u.ndim - 1 + i), -1, *[1] * (extra - i - 1))
+            name: candidates.reshape(
+                *[1] * (u.ndim - 1 + i % extra), -1, *[1] * (extra - i % extra - 1)
+            )
             for i, (name, candidates) in enumerate(self.axes.items())
         }
         columns = (u[..., i].reshape(*u.shape[:-1], *[1] * extra) for i in range(self.dimensions))
@@ -140,11 +179,11 @@ class Density:
         if len(u) > step:
             return np.concatenate([self.joint(u[i : i + step]) for i in range(0, len(u), step)])
         u, log_jacobian = self.spine.bend(u) if self.spine else (u, np.zeros(1))
-        result = np.broadcast_to(self._program(self.inputs(u)), (len(u), *self.shape))
+        result = np.broadcast_to(self._program(self.inputs(u) | self._fixed), (len(u), *self.shape))
         if not self.dimensions:
             return result
         return np.where(
-            result < np.inf, result + log_jacobian.reshape(-1, *[1] * len(self.axes)), -np.inf
+            result < np.inf, result + log_jacobian.reshape(-1, *[1] * len(self.shape)), -np.inf
         )
 
     def __call__(self, u: Array) -> Array:

@@ -51,16 +51,42 @@ def total(term: Value, weights: Array) -> Value:
         return total(a, weights / b)
     if op is np.divide and not by_row(b):
         return total(a, weights) / b
-    if op is np.log and a.op is where and not any(map(by_row, a.args[1:])):
-        return total(where(a.args[0], np.log(a.args[1]), np.log(a.args[2])), weights)
-    if op is where and names(*term.args[1:]) and not any(map(by_row, term.args[1:])):
-        # A change point: the rows on each side need only be counted.
-        yes, no = total(where(a, 1.0, 0.0), weights), total(where(a, 0.0, 1.0), weights)
-        return times(yes, term.args[1]) + times(no, b)
+    if len(regimes := _regimes(term) or []) > 1:  # change points: count the rows on each side
+        return add([times(total(inside, weights), value) for inside, value in regimes])
+    residual = op is np.square and a.op is np.subtract and not names(a.args[0])
+    if residual and len(regimes := _regimes(a.args[1]) or []) > 1:
+        return add([_squares_within(*regime, a.args[0], weights) for regime in regimes])
     sign = np.sign(weights[0])
     if op is np.square and (sign * weights > 0).all() and (form := linear(a)):
         return sign * _sum_of_squares(form, sign * weights)
     return RowSum.of(term, weights)
+
+
+def _regimes(value: Value) -> list[tuple[Value, Value]] | None:
+    """If only `where` makes a value vary by row: each branch's indicator, and its value."""
+    if not by_row(value):
+        return [(1.0, value)]
+    if not isinstance(value, Formula):
+        return None
+    if value.op is where and names(*value.args[1:]):
+        condition, yes, no = value.args[0], _regimes(value.args[1]), _regimes(value.args[2])
+        if yes is None or no is None:
+            return None
+        return [(where(condition, inside, 0.0), v) for inside, v in yes] + [
+            (where(condition, 0.0, inside), v) for inside, v in no
+        ]
+    if value.op in (np.log, np.negative) or (value.op is np.subtract and not by_row(value.args[0])):
+        *before, last = value.args
+        inner = _regimes(last)
+        return inner and [(inside, apply(value.op, *before, v)) for inside, v in inner]
+    return None
+
+
+def _squares_within(inside: Value, mean: Value, y: Array, weights: Array) -> Value:
+    """The sum of (y − mean)² over one regime's rows, taken about the middle of all the data."""
+    centre = np.mean(y)
+    n, first, second = (total(inside, weights * (y - centre) ** k) for k in range(3))
+    return second + (mean - centre) * (n * (mean - centre) - 2 * first)
 
 
 def least(slack: Value) -> Value:
