@@ -184,6 +184,9 @@ def steadiest(readings: Array, raw_bias: float, sharpest: int | None = None) -> 
     apart = 1.4 * _root_mean_square(means[:, None] - means[None])
     bias = np.triu(apart - 1.5 * noise, 1).max(axis=1)  # what a sharper rung plainly shows
     bias[:-1] = np.maximum(bias[:-1], np.diagonal(apart, 1) - noise[1:] / 2)
+    # Noise can hide the next step, so also expect the steps to go on shrinking as they have been.
+    steps = np.maximum(np.diagonal(apart, 1) - noise[1:], 1e-300)
+    bias[2:] = np.maximum(bias[2:], steps[1:] * np.minimum(steps[1:] / steps[:-1], 1))
     bias[-1] = min(raw_bias, 2 * apart[-1, -2] + raw_bias / 8)
     errors = np.nan_to_num(noise + bias, nan=np.inf)[:sharpest]
     return int(errors.argmin()), float(errors.min())
