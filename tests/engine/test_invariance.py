@@ -1,8 +1,11 @@
 """What must not change an answer, and simulation-based calibration."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from scipy import stats
+from threadpoolctl import threadpool_info
 
 import gridbayes as gb
 from gridbayes.engine.terms import tiles
@@ -74,3 +77,12 @@ def test_calibration():
 
 def test_calibration_fails_under_the_wrong_prior():
     assert stats.kstest(ranks("LogNormal(0.8, 0.4)")[0], "uniform").pvalue < 1e-4
+
+
+def test_the_threads_of_blas_are_put_back():
+    before = threadpool_info()
+    with ThreadPoolExecutor(3) as pool:
+        list(
+            pool.map(lambda n: gb.fit(f"k = 1\nk ~ Binomial({n}, p)\np ~ Beta(1, 1)"), range(2, 9))
+        )
+    assert threadpool_info() == before

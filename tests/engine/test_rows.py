@@ -88,7 +88,7 @@ def test_every_step_needs_candidates():
 
 def test_no_array_holds_cells_times_rows():
     model = "y ~ StudentT(4, m, s)\nm ~ Uniform(-1, 1) grid(100)\ns ~ Uniform(0.5, 2) grid(100)"
-    y = np.random.default_rng(0).normal(size=5000)
+    y = np.random.default_rng(0).normal(size=20_000)
     tracemalloc.start()
     gb.fit(model, {"y": y})
     peak = tracemalloc.get_traced_memory()[1]

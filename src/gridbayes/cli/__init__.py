@@ -97,7 +97,7 @@ def fit(
 
 
 def main() -> None:
-    # The engine's matrices are small and it has threads of its own, so those of BLAS only compete.
+    # The engine would turn BLAS's threads off; never starting them is quicker.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):  # a console that lacks a character must not crash
         if isinstance(stream, io.TextIOWrapper):

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from gridbayes.engine.figures.cells import Undefined
+from gridbayes.posterior.calm import quietly
 from gridbayes.posterior.events import probability
 from gridbayes.posterior.posterior import Posterior
-from gridbayes.posterior.result import quietly
 
 
 @quietly

@@ -10,8 +10,9 @@ from gridbayes.belief.arrays import ReadOnly
 from gridbayes.errors import Error, FitError
 from gridbayes.model.syntax import listing
 from gridbayes.posterior import text
+from gridbayes.posterior.calm import quietly
 from gridbayes.posterior.posterior import Posterior
-from gridbayes.posterior.result import Result, quietly
+from gridbayes.posterior.result import Result
 
 
 @dataclass(frozen=True, repr=False)

@@ -17,8 +17,8 @@ from gridbayes.model.distribution import Distribution
 from gridbayes.model.family import WHOLE, Family
 from gridbayes.model.formula import Value, Variable, apply
 from gridbayes.model.parser import parse
+from gridbayes.posterior.calm import quietly
 from gridbayes.posterior.posterior import Origin, Posterior
-from gridbayes.posterior.result import quietly
 
 BATCH = 1024  # points in one call, so that a sum over rows inside it stays small
 

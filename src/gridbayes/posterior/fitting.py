@@ -14,8 +14,8 @@ from gridbayes.engine.binding.slips import refuse_unknown_labels
 from gridbayes.engine.solver import solve
 from gridbayes.errors import DataError, ModelError
 from gridbayes.model.parser import Model, parse
+from gridbayes.posterior.calm import quietly
 from gridbayes.posterior.posterior import Origin, Posterior
-from gridbayes.posterior.result import quietly
 from gridbayes.posterior.source import load
 from gridbayes.posterior.updating import with_rows
 

@@ -9,7 +9,7 @@ from gridbayes.belief import Array
 from gridbayes.belief.arrays import frozen
 from gridbayes.engine.binding.problem import Problem
 from gridbayes.engine.questions.steps import candidates, every_step
-from gridbayes.posterior.result import quietly
+from gridbayes.posterior.calm import quietly
 
 if TYPE_CHECKING:
     from gridbayes.posterior.posterior import Posterior

@@ -19,12 +19,13 @@ from gridbayes.model.formula import Variable
 from gridbayes.model.program import evaluate
 from gridbayes.model.syntax import listing
 from gridbayes.posterior import text
+from gridbayes.posterior.calm import quietly
 from gridbayes.posterior.decisions import Decision, decide
 from gridbayes.posterior.events import probability
 from gridbayes.posterior.exports import Draws
 from gridbayes.posterior.history import History
 from gridbayes.posterior.quantity import Quantity
-from gridbayes.posterior.result import Result, quietly, report_module, warn
+from gridbayes.posterior.result import Result, report_module, warn
 from gridbayes.posterior.summary import Summary
 
 if TYPE_CHECKING:  # these load when first used, which keeps a plain fit quick to start

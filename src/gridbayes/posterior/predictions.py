@@ -20,7 +20,8 @@ from gridbayes.model.expressions import parse_expression
 from gridbayes.model.functions import COMPARISONS, OPERATORS
 from gridbayes.model.syntax import Call, Expression, Name, Statement, listing
 from gridbayes.posterior import text
-from gridbayes.posterior.result import Result, quietly, warn
+from gridbayes.posterior.calm import quietly
+from gridbayes.posterior.result import Result, warn
 from gridbayes.posterior.sampling import check_request, draws
 
 

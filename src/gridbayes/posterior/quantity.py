@@ -20,7 +20,8 @@ from gridbayes.errors import Error, FitError
 from gridbayes.model.analysis import bounds
 from gridbayes.model.formula import Value, Variable
 from gridbayes.posterior import text
-from gridbayes.posterior.result import Result, quietly, warn
+from gridbayes.posterior.calm import quietly
+from gridbayes.posterior.result import Result, warn
 
 Answer = TypeVar("Answer")
 

@@ -4,12 +4,7 @@ import warnings
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from gridbayes.errors import AccuracyWarning
-
-# Far out in a tail, overflow and log(0) are routine, and mean a weight of zero.
-quietly = np.errstate(all="ignore")
 
 
 class Result:
@@ -33,4 +28,4 @@ def report_module(name: str) -> Any:
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, AccuracyWarning, stacklevel=4)
+    warnings.warn(message, AccuracyWarning, stacklevel=5)

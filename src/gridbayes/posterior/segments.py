@@ -18,9 +18,10 @@ from gridbayes.model.expressions import parse_expression
 from gridbayes.model.parser import parse
 from gridbayes.posterior import text
 from gridbayes.posterior.answers import answer
+from gridbayes.posterior.calm import quietly
 from gridbayes.posterior.exports import frame
 from gridbayes.posterior.fitting import fit_table
-from gridbayes.posterior.result import Result, quietly
+from gridbayes.posterior.result import Result
 from gridbayes.posterior.source import load
 
 MAX_SEGMENTS = 100_000

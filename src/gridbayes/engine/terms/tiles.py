@@ -19,7 +19,8 @@ from gridbayes.model.analysis import linear
 from gridbayes.model.formula import Formula, Value, Variable, by_row, parts, softplus, take_rows
 from gridbayes.model.program import Program
 
-TILE = 2**16  # numbers in a tile
+TILE = 2**16  # numbers that fit the cache
+SWEEP = 2**18  # numbers in one call to NumPy; with fewer, threads queue for the interpreter's lock
 TASK = 2**21  # numbers that are worth a thread's while
 FOLD = 16  # factors multiplied together before one logarithm is taken
 
@@ -73,8 +74,8 @@ class RowSum:
         combine = np.minimum if self._weights is None else np.add
         tasks = []
         for cells in _cell_tiles(shape, TILE // min(FOLD, self.rows)):
-            step = max(1, TILE // result[cells].size // FOLD) * FOLD
-            span = step * (TASK // TILE)
+            step = max(1, SWEEP // result[cells].size // FOLD) * FOLD
+            span = step * (TASK // SWEEP)
             tasks += [
                 (cells, range(i, min(i + span, self.rows), step)) for i in range(0, self.rows, span)
             ]
