@@ -98,6 +98,12 @@ def parts(value: Value) -> Iterator[Formula]:
             pending += part.args
 
 
+def arrays(*values: Value) -> list[Array]:
+    """The arrays of data in these values."""
+    inner = (arg for value in values for part in parts(value) for arg in part.args)
+    return [x for x in (*values, *inner) if isinstance(x, np.ndarray) and x.ndim]
+
+
 def summands(value: Value) -> list[Value]:
     """Values that add up to this one, with constant factors multiplied through."""
     if not isinstance(value, Formula):

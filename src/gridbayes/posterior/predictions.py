@@ -14,9 +14,10 @@ from gridbayes.belief.distribution import check_level
 from gridbayes.data import Table, read
 from gridbayes.engine.fitted import Fitted
 from gridbayes.engine.questions.forecast import Forecast
-from gridbayes.engine.questions.rows import needs, new_rows, outcome_lines
+from gridbayes.engine.questions.rows import distinct, needs, new_rows, outcome_lines
 from gridbayes.errors import DataError, ModelError
 from gridbayes.model.expressions import parse_expression
+from gridbayes.model.formula import arrays
 from gridbayes.model.functions import COMPARISONS, OPERATORS
 from gridbayes.model.syntax import Call, Expression, Name, Statement, listing
 from gridbayes.posterior import text
@@ -32,6 +33,7 @@ class Predictions(Result):
     def __init__(self, fitted: Fitted, line: Statement, table: Table) -> None:
         self._fitted, self._line, self._table = fitted, line, table
         self._forecasts = [Forecast(fitted, rows) for rows in new_rows(fitted.problem, line, table)]
+        self._distinct = [_once_each(forecast) for forecast in self._forecasts]
         self._quantiles: dict[float, Array] = {}
 
     @property
@@ -132,8 +134,8 @@ class Predictions(Result):
     @quietly
     def _gather(self, what: str, figure: Callable[[Forecast], Array]) -> Array:
         values = np.empty(len(self))
-        for forecast in self._forecasts:
-            values[forecast.rows.rows] = figure(forecast)
+        for forecast, (once, kinds) in zip(self._forecasts, self._distinct, strict=True):
+            values[forecast.rows.rows] = figure(once)[kinds]
         if missing := int(np.isnan(values).sum()):
             warn(
                 f"The predictive {what} of `{self.outcome}` does not exist, or cannot be had to "
@@ -168,6 +170,12 @@ class Predictions(Result):
                 *(self._holds(a, outcomes) for a in expression.args)
             )
         return self._fitted.problem.value(expression)
+
+
+def _once_each(forecast: Forecast) -> tuple[Forecast, Array]:
+    """The forecast of the distinct rows, and each row's place among them."""
+    first, kinds = distinct(forecast.count, arrays(*forecast.of.values))
+    return Forecast(forecast.fitted, forecast.rows.take(first)), kinds
 
 
 class Prediction(Result):

@@ -4,7 +4,7 @@ Interval arithmetic clears most arguments. It is too cautious to condemn one, as
 `p * a + (1 - p) * b` shows, so that takes an actual counterexample.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from gridbayes.engine.binding.problem import Problem
 from gridbayes.model.analysis import bounds
 from gridbayes.model.distribution import infinite
 from gridbayes.model.family import NOT_NEGATIVE, PROBABILITY, Domain
-from gridbayes.model.formula import Formula, Value, by_row, names, parts, take_rows
+from gridbayes.model.formula import Formula, Value, arrays, by_row, names, parts, take_rows
 from gridbayes.model.program import evaluate
 
 PROBES = 256
@@ -57,7 +57,7 @@ class Probe:
 
     def broken_rows(self, value: Formula) -> Array:
         """Rows whose data leave the formula without a finite value, as log(0) may or may not."""
-        broken = np.any([~np.isfinite(column) for column in _columns(value)], axis=0)
+        broken = np.any([~np.isfinite(column) for column in arrays(value)], axis=0)
         if broken.any():
             suspect = take_rows(value, broken)
             undefined, unbounded = np.zeros(broken.sum(), bool), np.ones(broken.sum(), bool)
@@ -107,14 +107,9 @@ def _at(value: Value, points: Mapping[str, Array], which: slice = slice(None)) -
     return evaluate(value, {name: points[name][which] for name in names(value)})
 
 
-def _columns(value: Value) -> Iterator[Array]:
-    """The arrays of data in a formula."""
-    return (a for part in parts(value) for a in part.args if isinstance(a, np.ndarray) and a.ndim)
-
-
 def _telling_rows(value: Formula) -> Value:
     """Of very many rows, the extreme ones and a spread of the rest."""
-    columns = list(_columns(value))
+    columns = arrays(value)
     if not by_row(value) or len(columns[0]) <= MANY_ROWS:
         return value
     spread = np.linspace(0, len(columns[0]) - 1, MANY_ROWS // 2).astype(int)

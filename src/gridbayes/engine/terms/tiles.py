@@ -16,13 +16,25 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.model.analysis import linear
-from gridbayes.model.formula import Formula, Value, Variable, by_row, parts, softplus, take_rows
+from gridbayes.model.formula import (
+    Formula,
+    Value,
+    Variable,
+    arrays,
+    by_row,
+    softplus,
+    take_rows,
+)
 from gridbayes.model.program import Program
 
 TILE = 2**16  # numbers that fit the cache
 SWEEP = 2**18  # numbers in one call to NumPy; with fewer, threads queue for the interpreter's lock
 TASK = 2**21  # numbers that are worth a thread's while
 FOLD = 16  # factors multiplied together before one logarithm is taken
+
+# glibc keeps freed memory only up to the size of the largest block that it has had back. Without
+# this one, every sweep would get its pages from the system anew, at three times the cost.
+np.empty(8 * SWEEP)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -148,7 +160,7 @@ def _fitted(cells: tuple[Any, ...], shape: tuple[int, ...]) -> tuple[Any, ...]:
 
 
 def _merge_equal_rows(term: Formula, weights: Array) -> tuple[Formula, Array]:
-    columns = [a for part in parts(term) for a in part.args if isinstance(a, np.ndarray) and a.ndim]
+    columns = arrays(term)
     if any(len(np.unique(column)) > len(weights) / 2 for column in columns):
         return term, weights  # too few repeats to make up for unequal weights
     order = np.lexsort(columns)
