@@ -206,6 +206,16 @@ def test_a_hierarchy_whose_noise_is_unknown(judge):
     judge.right_and_honest(posterior, truths, oracle_error=1e-5)
 
 
+@pytest.mark.parametrize("condition", ["x < 0.5", "x < c / 10"])
+def test_regimes_a_billion_apart(judge, condition):
+    y = 1e9 * (X > 0.5) + NOISE
+    model = f"y ~ Normal(where({condition}, a, b), 1)\nc ~ DiscreteUniform(3, 7)\n"
+    posterior = gb.fit(model + "a ~ Normal(0, 1e9)\nb ~ Normal(0, 1e12)", {"x": X, "y": y})
+    sides = {"a": y[:10], "b": y[10:]}
+    truths = {name: judge.figures(stats.norm(v.mean(), 10**-0.5)) for name, v in sides.items()}
+    judge.right_and_honest(posterior, truths)
+
+
 def test_two_change_points():
     y = np.random.default_rng(1).poisson(np.repeat([2, 12, 2], 12))
     sums, (c, d) = np.cumsum([0, *y]), np.triu_indices(36, 1)

@@ -102,24 +102,19 @@ def _guesses(density: Density, n: int) -> tuple[Array, Array]:
     rng, block = np.random.default_rng(0), density.block
     seen = np.concatenate([[0.0], *(o.x[:: 1 + len(o.x) // 100] for o in block.observations[:20])])
     seen = seen[min(1, len(seen) - 1) :]
+    sizes = np.concatenate([abs(seen), np.full(len(seen), seen.std())])
     guesses, scales = np.empty((2, n, density.dimensions))
     for i, parameter in enumerate(block.continuous):
         sides, (low, high) = density.sides[i], block.ranges[parameter.name]
         normal, kind = rng.standard_normal(n), rng.integers(4, size=n)
         anywhere = normal * (10 ** rng.uniform(-3, 4, n) if sides == 0 else 4)
-        data = (
-            rng.choice(seen, n)
-            if sides != 1
-            else rng.choice([*abs(seen), *[seen.std()] * len(seen)], n)
-        )
+        data = rng.choice(sizes if sides == 1 else seen, n)
         data = (data, np.log(data), logit((data - low) / (high - low)))[sides]
         spread = density.spread(i)
         known = spread and not parameter.prior.names
         centre, scale = (float(evaluate(v, {})) for v in spread) if spread and known else (0.0, 1.5)
         prior = centre + min(scale, 10 if sides else np.inf) * normal * rng.choice([1, 3], n)
-        guess = np.where(
-            kind == 0, anywhere, np.where((kind == 1) & np.isfinite(data), data, prior)
-        )
+        guess = np.select([kind == 0, (kind == 1) & np.isfinite(data)], [anywhere, data], prior)
         guess[:2] = centre, 0.0
         guesses[:, i] = guess
         scales[:, i] = 0.1 if sides else 0.01 * (abs(guess) + min(scale, 1))
@@ -134,9 +129,9 @@ def _possible(density: Density, guesses: Array, scales: Array) -> tuple[Array, A
         elite = guesses[np.argsort(-shortfall, kind="stable")[:ELITE]]
         if shortfall.max() == 0:
             return guesses, np.minimum(scales, elite.std(axis=0) / 10 + 1e-12)
-        record, idle = (
-            (shortfall.max(), 0) if shortfall.max() > 0.99 * record else (record, idle + 1)
-        )
+        idle += 1
+        if shortfall.max() > 0.99 * record:
+            record, idle = shortfall.max(), 0
         a, b, c = (elite[rng.integers(len(elite), size=len(guesses))] for _ in range(3))
         guesses = a + (b - c) * rng.exponential(size=(len(guesses), 1))
         guesses[: len(elite)] = elite

@@ -53,12 +53,12 @@ def total(term: Value, weights: Array) -> Value:
         return total(a, weights) / b
     if len(regimes := _regimes(term) or []) > 1:  # change points: count the rows on each side
         return add([times(total(inside, weights), value) for inside, value in regimes])
-    residual = op is np.square and a.op is np.subtract and not names(a.args[0])
-    if residual and len(regimes := _regimes(a.args[1]) or []) > 1:
-        return add([_squares_within(*regime, a.args[0], weights) for regime in regimes])
     sign = np.sign(weights[0])
     if op is np.square and (sign * weights > 0).all() and (form := linear(a)):
         return sign * _sum_of_squares(form, sign * weights)
+    residual = op is np.square and a.op is np.subtract and _safe_to_expand(a.args[0])
+    if residual and len(regimes := _regimes(a.args[1]) or []) > 1:
+        return add([_squares_within(*regime, a.args[0], weights) for regime in regimes])
     return RowSum.of(term, weights)
 
 
@@ -80,6 +80,11 @@ def _regimes(value: Value) -> list[tuple[Value, Value]] | None:
         inner = _regimes(last)
         return inner and [(inside, apply(value.op, *before, v)) for inside, v in inner]
     return None
+
+
+def _safe_to_expand(y: Value) -> bool:
+    """Whether these are data whose jumps are too near their noise for squares to cancel."""
+    return not names(y) and np.size(y) > 1 and np.ptp(y) < 1e4 * np.median(abs(np.diff(y)))
 
 
 def _squares_within(inside: Value, mean: Value, y: Array, weights: Array) -> Value:
