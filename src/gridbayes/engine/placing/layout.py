@@ -76,8 +76,9 @@ class Layout:
     def _prune(self) -> Iterator[Attempt]:
         """Drop weightless candidates early, if the pilot is good enough to tell which."""
         grid = self.best.grid
-        fit = adapt.efficiency(adapt.importance(grid, self.survey.powers), len(grid.u))
-        if fit > POOR_FIT and (pruned := _pruned(grid)) is not self.density:
+        if (pruned := _pruned(grid)) is self.density:
+            return
+        if adapt.efficiency(adapt.importance(grid, self.survey.powers), len(grid.u)) > POOR_FIT:
             self.density = pruned
             self.best = self._lay(self.modes, first_size(pruned)) or self.best
             yield self.best
@@ -87,9 +88,11 @@ class Layout:
         patches, n, failures = self.modes, first_size(self.density), 0
         for refits in range(MAX_REFITS):
             now = self.best
+            if now.solution.excess < 2 or failures > 2:
+                return
             weight = adapt.importance(now.grid, self.survey.powers)
             fit = adapt.efficiency(weight, self.density.dimensions)
-            if now.solution.excess < 2 or failures > 2 or (refits and fit > GOOD_FIT):
+            if refits and fit > GOOD_FIT:
                 return
             extra = (
                 min(len(patches) + 1 + 2 * failures, MAX_PATCHES - len(patches)) if refits else 0

@@ -123,10 +123,10 @@ def connect(links: Iterable[frozenset[str]]) -> dict[str, str]:
     groups: dict[str, list[str]] = {}
     for link in links:
         found = {id(g): g for g in (groups.setdefault(name, [name]) for name in sorted(link))}
-        for group in sorted(found.values(), key=len)[:-1]:
-            largest = max(reversed(found.values()), key=len)
-            largest += group
-            groups |= dict.fromkeys(group, largest)
+        by_size = sorted(found.values(), key=len)
+        for group in by_size[:-1]:
+            by_size[-1] += group
+            groups |= dict.fromkeys(group, by_size[-1])
     return {name: group[0] for name, group in groups.items()}
 
 
