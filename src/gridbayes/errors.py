@@ -1,5 +1,7 @@
 """Every refusal. A message names the cause and the remedy, and is fit to show as it is."""
 
+from collections.abc import Sequence
+
 
 class Error(Exception):
     """The base of every refusal."""
@@ -27,3 +29,9 @@ class ImproperError(FitError):
 
 class AccuracyWarning(UserWarning):
     """Says why a figure that was asked for is None."""
+
+
+def listed(items: Sequence[str], total: int = 0) -> str:
+    """Such as "a, b and c" or, for the first two of five, "a, b and 3 more"."""
+    items = [*items, f"{total - len(items):,} more"] if total > len(items) else items
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

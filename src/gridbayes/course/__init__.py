@@ -18,6 +18,7 @@ from gridbayes.course.fields import choice, flag, integer, number, outcomes
 from gridbayes.course.notation import (
     formula,
     fraction,
+    money,
     percent,
     plural,
     power,
@@ -38,6 +39,7 @@ __all__ = [
     "formula",
     "fraction",
     "integer",
+    "money",
     "number",
     "number_input",
     "outcomes",

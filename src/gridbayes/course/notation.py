@@ -27,6 +27,11 @@ def percent(share: float | Fraction) -> str:
     return f"{float(100 * share):.1f}".removesuffix(".0") + "%"
 
 
+def money(amount: float, digits: int = 2) -> str:
+    """In dollars, and never a minus sign before an amount that rounds to nothing."""
+    return f"{'−' * (round(float(amount), digits) < 0)}${abs(amount):,.{digits}f}"
+
+
 def scientific(log_value: float) -> str:
     """Three digits of a number given as its logarithm, which may be far beyond any float."""
     if log_value == -inf:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from gridbayes.data import cells, totals
 from gridbayes.data.column import Column, Floats, Indices, Mask, frozen
 from gridbayes.data.limits import check_shape
-from gridbayes.errors import DataError
+from gridbayes.errors import DataError, listed
 
 _SHOWN = 5  # rows or names that a message lists
 
@@ -73,7 +73,7 @@ class Table:
         if len(matches) > 1:
             raise DataError(
                 f"{self.source} has {len(matches)} columns that could be {name}: "
-                f"{_listed([repr(n) for n in matches])}. Give each column its own name."
+                f"{listed([repr(n) for n in matches])}. Give each column its own name."
             )
         return matches[0] if matches else None
 
@@ -102,6 +102,12 @@ class Table:
             recode = np.array([position[label] for label in labels], dtype=np.intp)
             self._labels[name] = ordered, frozen(recode[codes])
         return self._labels[name]
+
+    def rows_by_label(self, name: str) -> dict[str, Indices]:
+        """The rows that carry each label, in their own order."""
+        labels, codes = self.labels(name)
+        order, ends = np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))
+        return dict(zip(labels, np.split(order, ends), strict=False))
 
     def take(self, index: ArrayLike | slice) -> Table:
         """Some rows, chosen by a mask, indices or a slice."""
@@ -144,7 +150,7 @@ class Table:
         sources = self._sources()
         source = sources[rows[0]]
         shown = [row for row in rows[:_SHOWN] if sources[row] == source]
-        numbers = _listed([str(self.row_numbers[row]) for row in shown], len(rows))
+        numbers = listed([str(self.row_numbers[row]) for row in shown], len(rows))
         values = "; ".join(
             f"{self._require(name)} = "
             + ", ".join(_quoted(self._column(name).text(row)) for row in shown)
@@ -188,7 +194,7 @@ class Table:
         if found is None:
             raise DataError(
                 f"There is no column {name} in {self.source}, which has "
-                f"{_listed(self.names[: 4 * _SHOWN], len(self.names)) or 'no columns'}. "
+                f"{listed(self.names[: 4 * _SHOWN], len(self.names)) or 'no columns'}. "
                 "Add the column, or correct its name."
             )
         return found
@@ -253,11 +259,6 @@ def _natural(label: str) -> tuple[Any, ...]:
         return 0, float(label), label
     parts = re.split(r"(\d+)", label.casefold())
     return 1, [float(part) if i % 2 else part for i, part in enumerate(parts)], label
-
-
-def _listed(items: Sequence[str], total: int = 0) -> str:
-    items = [*items, f"{total - len(items):,} more"] if total > len(items) else items
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def _quoted(text: str) -> str:

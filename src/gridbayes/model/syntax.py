@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import Literal, TypeAlias
 
-from gridbayes.errors import ModelError
+from gridbayes.errors import ModelError, listed
 from gridbayes.model.functions import STATISTICS
 
 KEYWORDS = ("and", "or", "not")
@@ -138,6 +138,4 @@ def suggest(word: str, options: Iterable[str], otherwise: str) -> str:
 def listing(items: Iterable[str], most: int = 8) -> str:
     """Such as "`a`, `b` and 3 more"."""
     quoted = [f"`{item}`" for item in items]
-    if len(quoted) > most:
-        quoted[most:] = [f"{len(quoted) - most:,} more"]
-    return f"{', '.join(quoted[:-1])} and {quoted[-1]}" if len(quoted) > 1 else "".join(quoted)
+    return listed(quoted[:most], len(quoted))

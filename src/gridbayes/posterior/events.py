@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gridbayes.engine.figures.cells import PROBABILITY_TARGET, Cells, pooled
+from gridbayes.engine.figures.cells import PROBABILITY_TARGET, Cells, Figure, improves, luck, pooled
 from gridbayes.engine.figures.marginal import Marginal
 from gridbayes.engine.fitted import Fitted, settle
 from gridbayes.engine.questions.reading import Reading
@@ -18,28 +18,28 @@ def probability(fitted: Fitted, condition: str) -> float | None:
     if not piecewise_constant(event, fitted.discrete):
         raise mistake
 
-    def count(cells: Cells) -> tuple[float, float]:
+    comparison = _smooth_comparison(event, fitted)
+
+    def count(cells: Cells) -> Figure:
         p, holds = cells.flat(event)
         if not np.isin(holds, (0, 1)).all():
             raise mistake
         share, error = pooled((p * holds).sum(axis=1))
         if not cells.exact and not names(event) <= fitted.discrete:
-            error += p.max() / 4  # the copies can agree to within one cell by luck
-        return min(share, 1.0), error / PROBABILITY_TARGET
+            error += luck(p)
+        return Figure(min(share, 1.0), error)
 
-    def smooth(cells: Cells) -> tuple[float, float]:
-        of, counted = Reading(fitted, difference, cells).distribution, count(cells)
-        if not isinstance(of, Marginal):
-            return counted
-        share, error = of.below(threshold)
-        share, excess = abs(above - share), error / PROBABILITY_TARGET
-        agrees = abs(share - counted[0]) / PROBABILITY_TARGET <= excess + counted[1]
-        return (share, excess) if agrees and excess < counted[1] else counted
+    def read(cells: Cells) -> tuple[float, float]:
+        chance = count(cells)
+        if comparison:
+            difference, threshold, above = comparison
+            if isinstance(of := Reading(fitted, difference, cells).distribution, Marginal):
+                below, error = of.below(threshold)
+                if improves(smooth := Figure(abs(above - below), error), chance):
+                    chance = smooth
+        return chance.value, chance.error / PROBABILITY_TARGET
 
-    if comparison := _smooth_comparison(event, fitted):
-        difference, threshold, above = comparison
-        return settle(fitted.ladder(difference), smooth)
-    return settle(fitted.ladder(event), count)
+    return settle(fitted.ladder(comparison[0] if comparison else event), read)
 
 
 def _smooth_comparison(event: Value, fitted: Fitted) -> tuple[Value, float, bool] | None:

@@ -16,7 +16,7 @@ from gridbayes.engine.figures.summary import LEVELS, Summary
 from gridbayes.engine.fitted import Fitted, settle
 from gridbayes.engine.questions import peaks
 from gridbayes.engine.questions.reading import Reading
-from gridbayes.errors import Error, FitError
+from gridbayes.errors import Error, FitError, listed
 from gridbayes.model.analysis import bounds
 from gridbayes.model.formula import Value, Variable
 from gridbayes.posterior import text
@@ -202,7 +202,7 @@ class Quantity(Result):
     def _why_missing(self, figures: list[str]) -> str:
         if self._undefined:
             return f"`{self.name}` has no summary. {self._undefined}"
-        what = " and ".join(filter(None, [", ".join(figures[:-1]), figures[-1]]))
+        what = listed(figures)
         if self._power < 2 and set(figures) <= {"mean", "sd"}:
             verb = "do" if len(figures) > 1 else "does"
             return (

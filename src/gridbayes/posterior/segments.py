@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
-import numpy as np
-
 from gridbayes.belief.arrays import ReadOnly
 from gridbayes.data import Table
 from gridbayes.engine.binding.roles import Roles
@@ -110,17 +108,14 @@ def fit_by(
     selection.refuse_empty(table)
     roles = Roles(parsed, table)
     roles.refuse_slips()
-    labels, codes = table.labels(by)
+    labels, _ = table.labels(by)
     if len(labels) > MAX_SEGMENTS:
         raise Error(
             f"`{by}` has {len(labels):,} labels, past the limit of {MAX_SEGMENTS:,}. "
             "Choose another column."
         )
-    table = table.select(roles.used_columns)
-    parts = [
-        table.take(rows)
-        for rows in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    ]
+    used = table.select(roles.used_columns)
+    parts = [used.take(rows) for rows in table.rows_by_label(by).values()]
     results = dict(zip(labels, _results(source, parts, conditions, executor), strict=True))
     answers = {label: r for label, r in results.items() if isinstance(r, dict)}
     failures = {label: r for label, r in results.items() if isinstance(r, str)}

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
-
 from gridbayes.belief import Array
 from gridbayes.data import Table, read
 from gridbayes.engine.binding import slips
@@ -111,9 +109,7 @@ class Roles:
         if column not in self._rows_by_label:
             table = self.source(column)
             assert table is not None
-            labels, codes = table.labels(column)
-            order, ends = np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))
-            self._rows_by_label[column] = dict(zip(labels, np.split(order, ends), strict=False))
+            self._rows_by_label[column] = table.rows_by_label(column)
         return self._rows_by_label[column]
 
     def filled_labels(self, column: str) -> tuple[str, ...]:

@@ -34,6 +34,17 @@ def pooled(copies: Array) -> Figure:
     return Figure(float(copies.mean()), float(disagreement(copies)))
 
 
+def luck(p: Array) -> float:
+    """Added to the error of a counted chance, since copies can agree to within one cell by luck."""
+    return float(p.max()) / 4
+
+
+def improves(smooth: Figure, counted: Figure) -> bool:
+    """Whether a chance read from a smooth tail agrees with the count, and is more precise."""
+    agrees = abs(smooth.value - counted.value) <= smooth.error + counted.error
+    return agrees and smooth.error < counted.error
+
+
 @dataclass(frozen=True, eq=False)
 class Cells:
     """`p[copy, ...]` sums to 1 in each copy, and every array in `values` broadcasts against it."""

@@ -11,9 +11,12 @@ from gridbayes.engine.figures.cells import (
     MOMENT_TARGET,
     PROBABILITY_TARGET,
     Cells,
+    Figure,
     Undefined,
     cut_short,
     disagreement,
+    improves,
+    luck,
     pooled,
 )
 from gridbayes.engine.figures.marginal import Marginal
@@ -63,11 +66,10 @@ def _together(fitted: Fitted, payoffs: list[Value]) -> Iterator[tuple[Weighed, f
         )
         errors = disagreement(copies)
         if not names(*payoffs) <= fitted.discrete:
-            errors[:, 2] += p.max() / 4  # the copies can agree to within one cell by luck
+            errors[:, 2] += luck(p)
         if smooth and np.ptp(x := values[1] - values[0]) > 1e-12 * abs(values[0]).max():
             chance, error = Marginal(p, x, bounds(lead, fitted.ranges)).below(0.0)
-            agrees = abs(chance - copies[:, 0, 2].mean()) <= error + errors[0, 2]
-            if agrees and error < errors[0, 2]:
+            if improves(Figure(chance, error), Figure(copies[:, 0, 2].mean(), errors[0, 2])):
                 copies[..., 2], errors[:, 2] = (chance, 1 - chance), error
         yield _judged(copies.mean(axis=0), errors, [(p, x) for x in values])
 

@@ -9,7 +9,17 @@ from markupsafe import Markup
 
 from gridbayes.belief import Array, Belief, Loss, absolute, all_or_nothing, lopsided, squared
 from gridbayes.charts import Area, Axis, Line, Points, Rule, chart, join, table, tag
-from gridbayes.course import Simulator, checkbox, choice, flag, number, readouts, select, slider
+from gridbayes.course import (
+    Simulator,
+    checkbox,
+    choice,
+    flag,
+    money,
+    number,
+    readouts,
+    select,
+    slider,
+)
 
 from ..globe.model import GRID, count
 from .model import PRIZE, TOSSES, TRUTH, posterior_after
@@ -51,10 +61,6 @@ def expected_payoff(decision: float, tosses: int, loss: str) -> float:
     return PRIZE - float(expected_losses(tosses, loss)[GRID.searchsorted(decision)])
 
 
-def dollars(amount: float) -> str:
-    return f"{'−' if round(amount, 2) < 0 else ''}${abs(amount):,.2f}"
-
-
 @dataclass(frozen=True)
 class Bet(Simulator):
     title = "Place your bet"
@@ -92,11 +98,11 @@ class Bet(Simulator):
             Points(self.decision, PRIZE - self.worth(self.decision), label="Yours"),
         ]
         description = (
-            f"The expected loss is least, {dollars(losses.min())}, at {self.best:g}. At your "
-            f"decision, {self.decision:g}, it is {dollars(PRIZE - self.worth(self.decision))}."
+            f"The expected loss is least, {money(losses.min())}, at {self.best:g}. At your "
+            f"decision, {self.decision:g}, it is {money(PRIZE - self.worth(self.decision))}."
         )
         x = Axis("d, the share of water that you name", 0, 1)
-        y = Axis("", low, high, ticks=4, format=lambda at: dollars(at).removesuffix(".00"))
+        y = Axis("", low, high, ticks=4, format=lambda at: money(at).removesuffix(".00"))
         return chart("Expected loss of each decision", description, marks, x, y, size="large")
 
     def controls(self) -> Markup:
@@ -110,20 +116,20 @@ class Bet(Simulator):
 
     def status(self) -> str:
         water, land = count(TOSSES[: int(self.tosses)])
-        worth = dollars(self.worth(self.decision))
+        worth = money(self.worth(self.decision))
         yours = f"naming {self.decision:g} has an expected payoff of {worth}"
         verdict = (
             "No decision does better."
             if self.decision == self.best
             else f"The best decision is {self.best:g}."
         )
-        shown = f" The truth is {TRUTH}, so you are paid {dollars(self.paid(self.decision))}."
+        shown = f" The truth is {TRUTH}, so you are paid {money(self.paid(self.decision))}."
         return f"After {water} water and {land} land, {yours}. {verdict}{shown * self.truth}"
 
     def more(self) -> Markup:
         figures = {
-            "Your expected payoff": dollars(self.worth(self.decision)),
-            "The best expected payoff": dollars(self.worth(self.best)),
+            "Your expected payoff": money(self.worth(self.decision)),
+            "The best expected payoff": money(self.worth(self.best)),
             "Paid to you, given the truth": self.if_shown(self.decision),
             "Paid to the best decision": self.if_shown(self.best),
         }
@@ -136,4 +142,4 @@ class Bet(Simulator):
         return join(readouts(figures), tag("div", table("The best decision", headings, rows)))
 
     def if_shown(self, decision: float) -> object:
-        return dollars(self.paid(decision)) if self.truth else tag("span", "hidden", class_="muted")
+        return money(self.paid(decision)) if self.truth else tag("span", "hidden", class_="muted")

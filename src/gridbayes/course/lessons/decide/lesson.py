@@ -5,15 +5,15 @@ from markupsafe import Markup
 
 from gridbayes.belief import Belief
 from gridbayes.charts import Area, Axis, Band, Line, Points, Text, chart, panels
-from gridbayes.course import check, percent
+from gridbayes.course import check, money, percent
 
 from ..globe.model import GRID, count
 from ..globe.simulator import SHARE, summary
-from .bet import Bet, best_decision, dollars, expected_payoff
+from .bet import Bet, best_decision, expected_payoff
 from .model import TOSSES, TRUTH, expected_miss, posterior_after, tally, walk
 from .sampler import BEST, LEVELS, LONG_RUN, LONG_RUN_SEED, MEDIANS, MOST, PLACES, Sampler
 
-__all__ = ["TRUTH", "Bet", "Sampler", "dollars", "expected_payoff"]  # quoted by lesson.md
+__all__ = ["TRUTH", "Bet", "Sampler", "expected_payoff", "money"]  # quoted by lesson.md
 
 WATER, LAND = count(TOSSES)
 POSTERIOR, NINE, THREE = map(posterior_after, (100, 9, 3))

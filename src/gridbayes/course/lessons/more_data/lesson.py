@@ -4,7 +4,7 @@ from markupsafe import Markup
 
 from gridbayes.belief import decide, value_of_sample
 from gridbayes.charts import Area, Axis, Line, Text, chart
-from gridbayes.course import check, percent
+from gridbayes.course import check, money, percent
 
 from .model import (
     COST,
@@ -28,7 +28,6 @@ from .simulator import (
     Plan,
     best_plan,
     dollars,
-    money,
 )
 
 # Quoted by lesson.md.

@@ -17,6 +17,7 @@ from gridbayes.course import (
     checkbox,
     flag,
     integer,
+    money,
     number,
     percent,
     readouts,
@@ -271,10 +272,6 @@ def advice(results: Results, price: float) -> tuple[str, str]:
         f"Stop, and {ADVICE[decision.best]}.",
         f"The chance that this is wrong is {wrong}. No further test on offer is worth its cost.",
     )
-
-
-def money(amount: float, digits: int = 2) -> str:
-    return f"{'−' * (round(float(amount), digits) < 0)}${abs(amount):,.{digits}f}"
 
 
 def dollars(amount: float) -> str:
