@@ -33,6 +33,15 @@ def log_rising(x: Array, k: Array) -> Value:
     return np.where(large, series, plain)[()]
 
 
+@recorded
+def digamma(x: Array) -> Value:
+    """The derivative of log Γ, to six decimals: Stirling's series at x + 4, and the recurrence."""
+    inverse, pair = 1 / (x + 4), x * (x + 3)
+    square = inverse * inverse
+    series = inverse / 2 + square * (1 / 12 - square * (1 / 120 - square / 252))
+    return -np.log(inverse) - series - (2 * x + 3) * (1 / pair + 1 / (pair + 2))
+
+
 def log_choose(n: Value, k: Value) -> Value:
     return -np.log1p(n) - betaln(n - k + 1, k + 1)
 

@@ -28,6 +28,7 @@ class Rule(NamedTuple):
     # extreme values given its arguments' ranges.
     turns: tuple[float, ...] | None = None
     extremes: Callable[..., Sequence[float]] | None = None
+    slopes: Callable[..., Sequence[Value]] | None = None  # the derivative in each argument
     curvature: float = np.nan  # 1 if convex and −1 if concave, on all the real line
     domain: Range = ANYTHING  # of its first argument
     steps: bool = False  # it moves only in jumps
@@ -77,12 +78,23 @@ def _gammas(x: Range) -> Sequence[float]:
     return [sp.gamma(a) for a in (*x, np.clip(GAMMA_LEAST_AT, *x))] if x[0] >= 0 else ANYTHING
 
 
+def _normal_hazard(x: Value) -> list[Value]:
+    return [np.exp(-0.5 * np.square(x) - sp.log_ndtr(x) - np.log(2 * np.pi) / 2)]
+
+
 MONOTONE = ()
 FIRST, EITHER, BOTH = ({0},), ({0}, {1}), ({0, 1},)
 OPERATIONS = {
     rule.value: rule
     for rule in [
-        Rule(np.add, extremes=np.add, keeps_poles=True, chain=np.add, linear=BOTH),
+        Rule(
+            np.add,
+            extremes=np.add,
+            keeps_poles=True,
+            chain=np.add,
+            linear=BOTH,
+            slopes=lambda x, y: (1.0, 1.0),
+        ),
         Rule(
             np.subtract,
             extremes=_gaps,
@@ -90,6 +102,7 @@ OPERATIONS = {
             chain=np.add,
             inverse=np.negative,
             linear=BOTH,
+            slopes=lambda x, y: (1.0, -1.0),
         ),
         Rule(
             np.multiply,
@@ -98,6 +111,7 @@ OPERATIONS = {
             chain=np.multiply,
             linear=EITHER,
             monomial=True,
+            slopes=lambda x, y: (y, x),
         ),
         Rule(
             np.divide,
@@ -108,15 +122,39 @@ OPERATIONS = {
             inverse=partial(np.divide, 1.0),
             linear=FIRST,
             monomial=True,
+            slopes=lambda x, y: (1 / y, -(x / y) / y),
         ),
         Rule(np.power, extremes=_powers, domain=NOT_NEGATIVE, keeps_poles=True, grows_fast=True),
-        Rule(np.negative, turns=MONOTONE, keeps_poles=True, linear=FIRST),
-        Rule(np.square, turns=(0,), curvature=1, keeps_poles=True, monomial=True),
-        Rule(np.exp, "exp", turns=MONOTONE, curvature=1, grows_fast=True, link=True),
-        Rule(np.log, "log", turns=MONOTONE, domain=NOT_NEGATIVE),
+        Rule(np.negative, turns=MONOTONE, keeps_poles=True, linear=FIRST, slopes=lambda x: [-1.0]),
+        Rule(
+            np.square,
+            turns=(0,),
+            curvature=1,
+            keeps_poles=True,
+            monomial=True,
+            slopes=lambda x: [2 * x],
+        ),
+        Rule(
+            np.exp,
+            "exp",
+            turns=MONOTONE,
+            curvature=1,
+            grows_fast=True,
+            link=True,
+            slopes=lambda x: [np.exp(x)],
+        ),
+        Rule(np.log, "log", turns=MONOTONE, domain=NOT_NEGATIVE, slopes=lambda x: [1 / x]),
         Rule(np.sqrt, "sqrt", turns=MONOTONE, domain=NOT_NEGATIVE, monomial=True),
-        Rule(np.abs, "abs", turns=(0,), curvature=1, keeps_poles=True),
-        Rule(sp.expit, "logistic", turns=MONOTONE, link=True),
+        Rule(
+            np.abs, "abs", turns=(0,), curvature=1, keeps_poles=True, slopes=lambda x: [np.sign(x)]
+        ),
+        Rule(
+            sp.expit,
+            "logistic",
+            turns=MONOTONE,
+            link=True,
+            slopes=lambda x: [sp.expit(x) * sp.expit(-x)],
+        ),
         Rule(sp.logit, "logit", turns=MONOTONE, domain=(0.0, 1.0)),
         Rule(sp.ndtr, "Phi", turns=MONOTONE),
         Rule(np.sin, "sin", extremes=partial(_wave, np.pi / 2)),
@@ -125,10 +163,18 @@ OPERATIONS = {
         Rule(sp.gamma, "gamma", extremes=_gammas, grows_fast=True),
         Rule(np.minimum, "min", None, extremes=np.minimum, rests=True, chain=np.minimum),
         Rule(np.maximum, "max", None, extremes=np.maximum, rests=True, chain=np.maximum),
-        Rule(where, "where", 3, extremes=lambda _, x, y: (*x, *y), rests=True, linear=({1, 2},)),
-        Rule(np.log1p, turns=MONOTONE),
-        Rule(softplus, turns=MONOTONE, curvature=1),
-        Rule(sp.log_ndtr, turns=MONOTONE, curvature=-1),
+        Rule(
+            where,
+            "where",
+            3,
+            extremes=lambda _, x, y: (*x, *y),
+            rests=True,
+            linear=({1, 2},),
+            slopes=lambda c, x, y: (0.0, truth(c), 1 - truth(c)),
+        ),
+        Rule(np.log1p, turns=MONOTONE, slopes=lambda x: [1 / (1 + x)]),
+        Rule(softplus, turns=MONOTONE, curvature=1, slopes=lambda x: [sp.expit(x)]),
+        Rule(sp.log_ndtr, turns=MONOTONE, curvature=-1, slopes=_normal_hazard),
         Rule(np.ceil, turns=MONOTONE, steps=True, rests=True),
         Rule(np.sign, turns=MONOTONE, steps=True, rests=True),
         Rule(np.heaviside, extremes=lambda *_: (0.0, 1.0), steps=True, rests=True),
