@@ -18,7 +18,7 @@ from gridbayes.formula.magnitudes import log_magnitude
 from gridbayes.formula.operations import rule_of
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.properties import Range, bounds, denominators, piecewise_constant, switches
-from gridbayes.formula.tree import Formula, Value, Variable, defined, names, parts, substitute
+from gridbayes.formula.tree import Formula, Value, Variable, names, parts, substitute
 from gridbayes.inference.fitted import Fitted
 from gridbayes.inference.normal_scores import log_joint
 from gridbayes.numerics.resampling import systematic
@@ -132,7 +132,7 @@ def _may_vanish(fitted: Fitted, divisor: Formula) -> bool:
 def _log_density(fitted: Fitted, name: str) -> Formula | None:
     """Up to a constant, as a formula in this variable and those that it depends on."""
     if name in fitted.future:
-        return Formula(defined, (fitted.future[name].log_density(Variable(name)),))
+        return Formula(np.fmax, (fitted.future[name].log_density(Variable(name)), -np.inf))
     approximation = fitted.approximation_of[name]
     if len(approximation.summaries) > MAX_PARAMETERS or np.isfinite(fitted.ranges[name]).all() * (
         name in fitted.discrete

@@ -97,9 +97,9 @@ def pointwise_log_likelihood(
 
 def thinned(observations: Sequence[Observation], most: int) -> list[Observation]:
     """At most so many rows in all, chosen at random. A repeated row is written out."""
-    starts = np.cumsum([0, *map(size, observations)])
-    if starts[-1] <= most and all(rows.counts is None for rows in observations):
+    if sum(map(size, observations)) <= most and all(rows.counts is None for rows in observations):
         return list(observations)
+    starts = np.cumsum([0, *map(size, observations)])
     vast = starts[-1] >= 2**31  # without replacement, a browser's 32-bit NumPy would never finish
     chosen = np.random.default_rng(0).choice(starts[-1], min(most, starts[-1]), replace=vast)
     chosen.sort()

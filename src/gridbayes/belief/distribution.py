@@ -1,5 +1,6 @@
 """Probabilities over candidates, kept as logarithms so that long products cannot underflow."""
 
+import sys
 from collections.abc import Mapping
 from copy import copy
 from functools import cached_property
@@ -119,7 +120,7 @@ class Belief(Weights):
 
     def index_at(self, levels: ArrayLike) -> Array:
         """Where a walk along the cumulative probability first reaches each level."""
-        return np.searchsorted(self.cumulative, np.maximum(levels, np.finfo(float).tiny))
+        return np.searchsorted(self.cumulative, np.maximum(levels, sys.float_info.min))
 
     def interval(self, mass: float = 0.9) -> tuple[float, float]:
         """The interval that leaves equal probability in each tail."""

@@ -35,7 +35,8 @@ def read(content: bytes, source: str, stated: Notation) -> Table:
     table = layout.tabulate(_blocks(content, separator, source), source, notation, texts=True)
     if one_column and not stated.stated:
         table = table.doubting(doubts.split_decimals)
-    return table.doubting(doubts.commented_out) if re.search(rb"\n *#", content) else table
+    hashed = b"#" in content and re.search(rb"\n *#", content)
+    return table.doubting(doubts.commented_out) if hashed else table
 
 
 def _without_wrapping(content: bytes) -> bytes:
@@ -70,7 +71,8 @@ def _blocks(
     content: bytes, separator: str, source: str, size: int = _BLOCK
 ) -> Iterator[layout.Block]:
     """The records, with the lines on which they start."""
-    if b'" ' in content and separator != " ":  # a strict reader allows no space after a quote
+    # A strict reader allows no space after a quote. (One byte is far quicker to look for than two.)
+    if b'"' in content and b'" ' in content and separator != " ":
         content = re.sub(rb'" +(?=[%b\n]|\Z)' % separator.encode(), b'"', content)
     lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)

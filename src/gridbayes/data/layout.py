@@ -1,9 +1,9 @@
 """Where the table is in rows of cells from a text file or a sheet: titles, header, empty rows."""
 
-from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import chain
-from operator import itemgetter
+from operator import iadd, itemgetter
 from typing import Any
 
 import numpy as np
@@ -104,16 +104,17 @@ def tabulate(
     start = find_header(top[:HEAD], source)
     header, body = top[start], top[start + 1 :]
     width = _expected_width(top[start:HEAD])
-    numbers, flat, chunks = array("q"), list[Any](), list[list[Any]]()
+    numbers, count, flat, chunks = list[Any](), 0, list[Any](), list[list[Any]]()
     for block in chain([([n for n, _ in body], [row for _, row in body])], blocks):
         lines, rows = (
             block
             if texts and _is_full(block[1], width, header)
             else _checked(block, width, header, source)
         )
-        numbers.extend(lines)
-        flat += chain.from_iterable(rows)
-        check_shape(len(numbers), width, source)
+        is_run = isinstance(lines, range)
+        numbers.append(np.arange(lines[0], lines[-1] + 1) if is_run else np.array(lines, np.intp))
+        reduce(iadd, rows, flat)
+        check_shape(count := count + len(lines), width, source)
         if texts and len(flat) > (_CHUNK if chunks else _LARGE):
             chunks.append([arrow_strings(flat[j::width]) for j in range(width)])
             flat.clear()
@@ -125,7 +126,7 @@ def tabulate(
     columns = [Column(cells, notation) for cells in stored]
     kept = [j for j, c in enumerate(columns) if str(header[1][j]).strip() or not c.is_blank]
     return Table(
-        [names[j] for j in kept], [columns[j] for j in kept], source, np.array(numbers, np.intp)
+        [names[j] for j in kept], [columns[j] for j in kept], source, np.concatenate(numbers)
     )
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -57,14 +58,15 @@ def summary_rows(view: View) -> Iterator[Doubt]:
     """The label and the values both have to say so, unless either is plain by itself."""
     measured = [view.columns[j].numbers for j in view.used]
     measured = [values for values in measured if np.isfinite(values).any()]
-    filled = np.any([~view.columns[j].missing for j in view.used], axis=0)
-    if measured:
-        filled = np.isfinite(measured).any(axis=0)
-    if filled.sum() < 2:
+    present = (
+        map(np.isfinite, measured) if measured else (~view.columns[j].missing for j in view.used)
+    )
+    if np.count_nonzero(filled := reduce(np.logical_or, present)) < 2:
         return
     with np.errstate(all="ignore"):
-        found = [*_labelled(view, measured, filled), *_striking(view, measured, filled)]
-        found += _subtotals(view, measured, filled)
+        found = list(_labelled(view, measured, filled))
+        if any(map(_may_hold_sums, measured)):
+            found += [*_striking(view, measured, filled), *_subtotals(view, measured, filled)]
     # All are named at once, so that deleting one does not leave the others to be counted.
     if found := [(rows, sign) for rows, sign in found if np.isin(rows, view.rows).any()]:
         yield Doubt(
@@ -74,12 +76,20 @@ def summary_rows(view: View) -> Iterator[Doubt]:
         )
 
 
+def _may_hold_sums(values: Floats) -> bool:
+    """A sum with no label has to stand out from its parts, which clears many columns at once."""
+    sizes = abs(values[abs(values) > 0])
+    return bool(len(sizes) > 2 and sizes.max() > _STANDS_OUT * sizes.min())
+
+
 def _labelled(view: View, measured: list[Floats], filled: Mask) -> Iterator[tuple[Indices, str]]:
-    last = np.flatnonzero(filled)[-1]
     for column in view.columns:
+        if not (matching := column.rows_matching(_LABEL)):
+            continue
+        last = np.flatnonzero(filled)[-1]
         labels = [
             (cells.tidy(text), rows[filled[rows]])
-            for text, rows in column.rows_matching(_LABEL).items()
+            for text, rows in matching.items()
             if text.strip() or not column.is_numeric
         ]
         # A word on most rows, as in a column that says what was measured, marks none of them.

@@ -10,7 +10,17 @@ from gridbayes.belief import Array
 from gridbayes.families.family import Family
 from gridbayes.families.transform import infinite
 from gridbayes.formula.logarithms import log_between
-from gridbayes.formula.tree import Formula, Value, add, apply, defined, log_indicator, names, where
+from gridbayes.formula.tree import (
+    Formula,
+    Value,
+    add,
+    apply,
+    by_row,
+    defined,
+    log_indicator,
+    names,
+    where,
+)
 from gridbayes.numerics.roots import first_reaching
 from gridbayes.numerics.special import logit, ndtr, ndtri
 
@@ -76,6 +86,8 @@ class Distribution:
     def support(self) -> tuple[Value, Value]:
         """The least and the greatest possible value."""
         low, high = self.family.support()
+        if not self.truncated:
+            return _number(low), _number(high)
         if self.family.discrete:
             return larger(low, np.ceil(self.low)), smaller(high, np.floor(self.high))
         return larger(low, self.low), smaller(high, self.high)
@@ -210,12 +222,12 @@ class Distribution:
 
 
 def _number(value: Value) -> Value:
-    return value if isinstance(value, Formula) or np.ndim(value) else float(value)
+    return value if isinstance(value, Formula) or by_row(value) else float(value)
 
 
 def _choose(condition: Value, usual: Value, otherwise: float) -> Value:
     """`where`, leaving the usual formula open to simplification if it always applies."""
-    always = not isinstance(condition, Formula) and np.all(condition)
+    always = not isinstance(condition, Formula) and np.asarray(condition).all()
     return usual if always else where(condition, usual, otherwise)
 
 

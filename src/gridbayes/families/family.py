@@ -28,7 +28,7 @@ class Domain(NamedTuple):
     def reaches(self, x: Array) -> Array:
         """Whether x is inside or on an end. A lone boundary point merely has weight zero."""
         inside = (x >= self.low) & (x <= self.high)
-        return np.asarray(inside & (x == np.round(x)) if self.whole else inside)
+        return np.asarray(inside & (x == np.rint(x)) if self.whole else inside)
 
 
 REAL = Domain("a finite number")

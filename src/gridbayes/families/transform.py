@@ -4,6 +4,7 @@ The free coordinate is the value itself with no bound, the log of the distance f
 the logit of the position between two. Bounds and values may be numbers, arrays or formulas.
 """
 
+from math import isinf
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from gridbayes.numerics.special import expit
 
 
 def infinite(bound: Value) -> bool:
-    return isinstance(bound, float) and bool(np.isinf(bound))
+    return isinstance(bound, float) and isinf(bound)
 
 
 class Transform(NamedTuple):

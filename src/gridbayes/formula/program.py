@@ -18,36 +18,39 @@ class Program:
         self._inputs: list[tuple[int, str]] = []
         self._columns: list[int] = []
         self._picks: list[tuple[int, Members]] = []
-        steps: list[tuple[int, Operation, list[int]]] = []
-        seen: dict[int, int] = {}
-        alike: dict[object, int] = {}  # steps that do the same to the same slots, and equal numbers
+        self._steps: list[tuple[int, Operation, list[int], list[int]]] = []
+        slots, steps = self._slots, self._steps
+        # By identity; and steps that do the same to the same slots, or equal numbers, by value.
+        seen: dict[object, int] = {}
 
         def visit(part: Value) -> int:
-            if id(part) not in seen:
-                args = [visit(arg) for arg in part.args] if isinstance(part, Formula) else []
-                number = (part.hex(),) if isinstance(part, float) else id(part)
-                key = (id(part.op), *args) if args else number
-                slot = seen[id(part)] = alike.setdefault(key, len(self._slots))
-                if slot < len(self._slots):
-                    return slot
-                self._slots.append(None if isinstance(part, Formula) else part)
+            if (slot := seen.get(key := id(part))) is not None:
+                return slot
+            if not isinstance(part, Formula):
+                is_number = isinstance(part, float)
+                slot = seen.setdefault(part.hex() if is_number else key, len(slots))
+                if slot == len(slots):
+                    slots.append(part)
+                    if not is_number and np.ndim(part):
+                        self._columns.append(slot)
+                return slot
+            args = list(map(visit, part.args))
+            slot = seen[key] = seen.setdefault((id(part.op), *args) if args else key, len(slots))
+            if slot == len(slots):
+                slots.append(None)
                 if isinstance(part, Variable):
                     self._inputs.append((slot, part.name))
                 elif isinstance(part, Members):
                     self._picks.append((slot, part))
-                elif isinstance(part, Formula):
-                    steps.append((slot, part.op, args))
-                elif np.ndim(part):
-                    self._columns.append(slot)
-            return seen[id(part)]
+                else:
+                    steps.append((slot, part.op, args, []))
+            return slot
 
         visit(value)
-        temporary = {slot for slot, _, _ in steps}
-        last_use = {arg: slot for slot, _, args in steps for arg in args if arg in temporary}
-        self._steps = [
-            (slot, op, args, [arg for arg in args if last_use.get(arg) == slot])
-            for slot, op, args in steps
-        ]
+        # Each step ends with the list of temporaries that it is the last to use.
+        last_use = {arg: spent for _, _, args, spent in steps for arg in args}
+        for slot, _, _, _ in steps[:-1]:
+            last_use[slot].append(slot)
 
     def __call__(self, values: Mapping[str, Value]) -> Value:
         """The result. Where it varies by row, rows are an extra first axis."""
@@ -61,24 +64,27 @@ class Program:
             for slot, members in self._picks:
                 x = members.gathered(values)
                 slots[slot] = x.reshape(len(x), *[1] * (axes + 1 - x.ndim), *x.shape[1:])
+        read = slots.__getitem__
         for slot, op, args, spent in self._steps:
-            inputs = [slots[arg] for arg in args]
-            spare = slots[spent[0]] if spent and isinstance(op, np.ufunc) else None
-            if (
-                isinstance(spare, np.ndarray)
-                and WORTH_REUSING < spare.size == np.broadcast(*inputs).size
-            ):
-                slots[slot] = op(*inputs, out=spare.reshape(np.broadcast(*inputs).shape))
-            else:
-                slots[slot] = result = op(*inputs)
+            if type(op) is not np.ufunc:
+                slots[slot] = result = op(*map(read, args))
                 # An argument that is handed back may still be needed, and must not be written over.
-                if not isinstance(op, np.ufunc) and isinstance(result, np.ndarray):
-                    needed = (slots[arg] for arg in args if arg not in spent)
-                    slots[slot] = result.copy() if any(result is x for x in needed) else result
+                for arg in args:
+                    if result is slots[arg] and arg not in spent and isinstance(result, np.ndarray):
+                        slots[slot] = result.copy()
+            elif (
+                spent
+                and getattr(spare := slots[spent[0]], "size", 0) > WORTH_REUSING
+                and (spread := np.broadcast(*map(read, args))).size == spare.size
+            ):
+                slots[slot] = op(*map(read, args), out=spare.reshape(spread.shape))
+            else:
+                slots[slot] = op(*map(read, args))
             for arg in spent:
                 slots[arg] = None
         return slots[-1]
 
 
 def evaluate(value: Value, values: Mapping[str, Value]) -> Array:
-    return np.asarray(Program(value)(values), dtype=float)
+    result = values[value.name] if isinstance(value, Variable) else Program(value)(values)
+    return np.asarray(result, dtype=float)

@@ -28,6 +28,8 @@ MAX_TERMS = 16  # more belong to a model that is solved through its design matri
 
 def bounds(value: Value, ranges: Mapping[str, Range]) -> Range:
     """A range that holds the value on every row, by interval arithmetic. It may be too wide."""
+    if isinstance(value, float):
+        return float(value), float(value)
     if not isinstance(value, Formula):
         return float(np.min(value)), float(np.max(value))
     if isinstance(value, Variable):
@@ -93,14 +95,15 @@ def curvature(value: Value) -> float:
     op, args = value.op, value.args
     if op in (np.add, np.subtract):
         a, b = curvature(args[0]), curvature(args[1]) * (1 if op is np.add else -1)
-        return float(np.sign(a + b)) if a * b >= 0 else np.nan
+        return (a or b) if a * b >= 0 else np.nan
     if op is np.negative:
         return -curvature(args[0])
     if op in (np.multiply, np.divide, times):
         inner, factor = args if op is np.divide else args[::-1]
         if isinstance(factor, Formula):
             return np.nan
-        sign = 1 if np.all(factor >= 0) else -1 if np.all(factor <= 0) else np.nan
+        low, high = bounds(factor, {})
+        sign = 1 if low >= 0 else -1 if high <= 0 else np.nan
         return (bend := curvature(inner)) and bend * sign
     bend = rule_of(op).curvature
     return np.nan if np.isnan(bend) or curvature(args[0]) != 0 else bend

@@ -7,7 +7,7 @@ Arithmetic on a formula is recorded, to be simplified and then run over a grid.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce, wraps
+from functools import cached_property, wraps
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +22,7 @@ Operation: TypeAlias = Callable[..., Any]
 
 MAX_DEPTH = 250  # which recursion can follow within Python's stack
 MAX_SIZE = 200_000  # so that names that each use the last twice cannot run without end
+NO_NAMES = frozenset[str]()
 
 
 class Formula:
@@ -30,16 +31,19 @@ class Formula:
     __slots__ = ("args", "by_row", "depth", "names", "op", "size")
 
     def __init__(self, op: Operation, args: tuple[Value, ...]) -> None:
-        self.op, self.args = op, args
-        self.names: frozenset[str] = frozenset()
-        self.by_row, self.depth, self.size = False, 1, 1
+        used, varies, depth, size = NO_NAMES, False, 0, 1
         for arg in args:
-            self.by_row = self.by_row or by_row(arg)
             if isinstance(arg, Formula):
-                self.names = _union(self.names, arg.names)
-                self.depth = max(self.depth, arg.depth + 1)
-                self.size += arg.size
-        if self.depth > MAX_DEPTH or self.size > MAX_SIZE:
+                used = _union(used, arg.names) if used else arg.names
+                varies, size = varies or arg.by_row, size + arg.size
+                depth = arg.depth if arg.depth > depth else depth
+            elif getattr(arg, "ndim", 0):
+                varies = True
+        self.op, self.args, self.names = op, args, used
+        self.by_row: bool = varies
+        self.depth: int = depth + 1
+        self.size: int = size
+        if depth >= MAX_DEPTH or size > MAX_SIZE:
             raise ModelError(
                 f"Written out in full, a formula passes the limit of {MAX_DEPTH} levels or "
                 f"{MAX_SIZE:,} operations. Simplify it."
@@ -123,7 +127,11 @@ def by_row(value: Value) -> bool:
 
 def names(*values: Value) -> frozenset[str]:
     """The variables that these values depend on."""
-    return reduce(_union, (v.names for v in values if isinstance(v, Formula)), frozenset())
+    used = NO_NAMES
+    for value in values:
+        if isinstance(value, Formula):
+            used = _union(used, value.names)
+    return used
 
 
 def parts(value: Value) -> Iterator[Formula]:
@@ -185,37 +193,45 @@ def add(values: Sequence[Value]) -> Value:
 
 def apply(op: Operation, *args: Value) -> Value:
     """`op(*args)`: computed now if it can be, or else recorded in its most exact form."""
-    if not any(isinstance(arg, Formula) for arg in args):
+    for arg in args:
+        if isinstance(arg, Formula):
+            break
+    else:
         return op(*args)
     first, last = args[0], args[-1]
-    if op is np.multiply and isinstance(first, Formula) and not isinstance(last, Formula):
-        return apply(op, last, first)
-    if op is np.add and _is(first, 0):
-        return last
-    if op in (np.add, np.subtract) and _is(last, 0):
-        return first
-    if op is np.multiply and _is(first, 1):
-        return last
-    if (op is np.power and _is(last, 2)) or (op is np.multiply and first is last):
-        return apply(np.square, first)
-    if op is np.negative and first.op is np.negative:
+    if op is np.multiply:
+        if not isinstance(last, Formula):
+            args = first, last = last, first
+        if _is(first, 1):
+            return last
+        if first is last:
+            return Formula(np.square, (first,))
+    elif op is np.add or op is np.subtract:
+        if _is(last, 0):
+            return first
+        if op is np.add and _is(first, 0):
+            return last
+        # This and the logs keep a probability of 1 − 1e-20, or of 1e-400, from rounding to 1 or 0.
+        if op is np.subtract and _is(first, 1) and last.op in (expit, ndtr):
+            return last.op(-last.args[0])
+    elif op is np.log:
+        if first.op is ndtr:
+            return log_ndtr(first.args[0])
+        if first.op is np.exp:
+            return first.args[0]
+        if first.op is expit:
+            return -softplus(-first.args[0])
+        if first.op is np.multiply and _positive(first.args[0]):
+            return np.log(first.args[0]) + np.log(first.args[1])
+    elif op is np.negative and first.op is np.negative:
         return first.args[0]
-    # These keep a probability of 1e-400, or of 1 − 1e-20, from rounding to 0 or 1.
-    if op is np.subtract and _is(first, 1) and last.op in (expit, ndtr):
-        return last.op(-last.args[0])
-    if op is np.log and first.op is ndtr:
-        return log_ndtr(first.args[0])
-    if op is np.log and first.op is np.exp:
-        return first.args[0]
-    if op is np.log and first.op is expit:
-        return -softplus(-first.args[0])
-    if op is np.log and first.op is np.multiply and _positive(first.args[0]):
-        return np.log(first.args[0]) + np.log(first.args[1])
+    elif op is np.power and _is(last, 2):
+        return Formula(np.square, (first,))
     return Formula(op, args)
 
 
 def _is(value: Value, number: float) -> bool:
-    return isinstance(value, int | float) and value == number
+    return isinstance(value, (int, float)) and value == number
 
 
 def _positive(value: Value) -> bool:
@@ -227,7 +243,7 @@ def recorded(function: Operation) -> Operation:
 
     @wraps(function)
     def call(*args: Value) -> Value:
-        return Formula(call, args) if any(isinstance(a, Formula) for a in args) else function(*args)
+        return Formula(call, args) if names(*args) else function(*args)
 
     return call
 
@@ -288,7 +304,7 @@ def where(condition: Array, if_true: Array, if_false: Array) -> Value:
 @recorded
 def times(count: Array, logarithm: Array) -> Value:
     """A product in which 0 × −∞ is 0: what happened no times need not be possible."""
-    if np.ndim(count) == 0 and count != 0:
+    if not by_row(count) and count != 0:
         return count * logarithm
     return np.where(count == 0, 0.0, count * logarithm)[()]
 
@@ -306,7 +322,6 @@ def log_indicator(slack: Array) -> Value:
     return np.where(slack >= 0, 0.0, -np.inf)[()]
 
 
-@recorded
-def defined(log_weight: Array) -> Value:
+def defined(log_weight: Value) -> Value:
     """0/0 at a lone boundary point, or overflow far out in a tail, has weight zero."""
     return np.fmax(log_weight, -np.inf)

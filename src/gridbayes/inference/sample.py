@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import hypot, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,10 @@ def replicate_error(replicates: Array, axis: int = 0) -> Array:
 
 
 def pooled(replicates: Array) -> Estimate:
-    return Estimate(float(replicates.mean()), float(replicate_error(replicates)))
+    """The average of a few numbers, with that error. NumPy would take ten times as long."""
+    values, n = replicates.tolist(), len(replicates)
+    mean = sum(values) / n
+    return Estimate(mean, 3 * hypot(*(x - mean for x in values)) / sqrt(n * max(n - 1, 1)))
 
 
 def granularity(p: Array) -> float:
@@ -63,10 +67,12 @@ class WeightedSample:
         arrays = [
             np.array(evaluate(f, self.values), copy=None, ndmin=self.p.ndim) for f in formulas
         ]
-        shape = np.broadcast_shapes((1,) * self.p.ndim, *(array.shape for array in arrays))
-        unused = tuple(axis for axis in range(1, self.p.ndim) if shape[axis] < self.p.shape[axis])
+        varies = [any(x.shape[axis] > 1 for x in arrays) for axis in range(self.p.ndim)]
+        unused = tuple(i for i, n in enumerate(self.p.shape) if i and n > 1 and not varies[i])
         p = self.p.sum(unused, keepdims=True) if unused else self.p
-        arrays = [_finite(np.broadcast_to(array, p.shape), p) for array in arrays]
+        arrays = [
+            _finite(x if x.shape == p.shape else np.broadcast_to(x, p.shape), p) for x in arrays
+        ]
         return [array.reshape(len(p), -1) for array in (p, *arrays)]
 
 
@@ -91,10 +97,10 @@ def moments(p: Array, x: Array) -> tuple[Estimate, Estimate]:
     """The mean and the sd."""
     centre = x.flat[p.argmax()]  # sums about a likely value keep their digits near 1e9
     deviation = x - centre
-    shift = np.einsum("ij,ij->i", p, deviation)
-    deviation -= shift.mean()
-    variance = pooled(np.einsum("ij,ij->i", p * deviation, deviation))
-    mean, sd = pooled(shift), float(np.sqrt(variance.value))
-    return Estimate(centre + mean.value, mean.error), Estimate(
-        sd, variance.error / (2 * sd) if sd else 0.0
+    shift = pooled(np.vecdot(p, deviation))
+    deviation -= shift.value
+    variance = pooled(np.vecdot(p * deviation, deviation))
+    sd = sqrt(max(variance.value, 0))
+    return Estimate(centre + shift.value, shift.error), Estimate(
+        sd, sd and variance.error / (2 * sd)
     )

@@ -77,7 +77,7 @@ class Name:
 
     @property
     def quoted(self) -> bool:
-        return any(key.quoted for key in self.keys)
+        return bool(self.keys) and any(key.quoted for key in self.keys)
 
 
 class Computed(NamedTuple):

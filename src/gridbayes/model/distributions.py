@@ -117,7 +117,8 @@ def require(scope: "Scope", call: Call, requirements: Iterable[Requirement]) -> 
 
 def check_number(argument: Argument) -> None:
     place, role, value, domain, remedy = argument
-    for wrong in np.atleast_1d(value)[~domain.holds(np.atleast_1d(value))][:1]:
+    if not (holds := domain.holds(value)).all():
+        wrong = np.asarray(value)[~holds][0]
         raise place.error(
             f"{role} must be {domain.phrase}, but is {wrong:.12g}. {remedy or 'Change it.'}"
         )

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
+from math import isfinite
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.families.distribution import Distribution
+from gridbayes.formula.operations import ANYTHING
 from gridbayes.formula.properties import Range, bounds
 from gridbayes.formula.tree import Members, Plate, Value, Variable, by_row, names, take_rows
 from gridbayes.language.structure import cycle_error
@@ -104,7 +106,7 @@ def in_dependency_order(parameters: Iterable[Parameter]) -> tuple[Parameter, ...
     owner = {member: name for name, node in nodes.items() for member in node.members}
     parents = {name: sorted({owner[m] for m in node.prior.names}) for name, node in nodes.items()}
     try:
-        order = list(TopologicalSorter(parents).static_order())
+        order = list(TopologicalSorter(parents).static_order() if any(parents.values()) else nodes)
     except CycleError as error:
         circle = error.args[1][::-1]
         raise cycle_error(nodes[circle[0]].statement.place, circle) from None
@@ -132,18 +134,19 @@ def _completed(node: Parameter, ranges: Mapping[str, Range]) -> Parameter:
 
 def _stated_grid(statement: Statement, prior: Distribution) -> Array:
     assert statement.grid
-    low, high = prior.support()
     if prior.family.discrete:
         raise statement.body.place.error("This family is discrete already. Remove `grid`.")
-    if names(low, high) or np.ptp(low) or np.ptp(high) or not np.isfinite(low - high).all():
+    lows, highs = (ANYTHING if names(end) else bounds(end, {}) for end in prior.support())
+    low, high = lows[0], highs[1]
+    if lows[1] != low or highs[0] != high or not isfinite(high - low):
         raise statement.body.place.error(
             "`grid` needs a prior with two fixed bounds. Add `truncated(low, high)`, "
             "or drop `grid` and let the engine place one."
         )
     if statement.grid > MAX_CELLS:
         raise statement.place.error(f"This passes the limit of {MAX_CELLS:,} cells. Drop `grid`.")
-    low, high, steps = np.min(low), np.max(high), np.arange(statement.grid)
+    steps = np.arange(float(statement.grid))
     # One division, so that 0.665 on a grid from 0 to 1 is the number that people type.
     candidates: Array = (low * steps[::-1] + high * steps) / steps[-1]
-    candidates[[0, -1]] = low, high
+    candidates[0], candidates[-1] = low, high
     return candidates

@@ -5,6 +5,7 @@ Interval arithmetic clears most arguments. It is too cautious to condemn one, as
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -36,7 +37,10 @@ class Probe:
             else problem.parameters
         )
         self._known: dict[str, Array] = {}
-        self._rng = np.random.default_rng(0)
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(0)
 
     def values(self, value: Value, which: slice = slice(None)) -> Array:
         """The value at points from all over the priors, many of them extreme."""
@@ -75,7 +79,7 @@ class Probe:
         return np.asarray(broken)
 
     def _points(self, wanted: frozenset[str]) -> Mapping[str, Array]:
-        rng, points = self._rng, self._known
+        points = self._known
         for name in sorted(wanted - points.keys()):
             parameter = self._variables[name]
             low, high = parameter.prior.support()
@@ -83,12 +87,12 @@ class Probe:
             if name in points:
                 continue
             # A third of the points lie next to each end, so that corners are tried too.
-            share = np.clip(3 * rng.random(PROBES) - 1, EDGE, 1 - EDGE)
+            share = np.clip(3 * self._rng.random(PROBES) - 1, EDGE, 1 - EDGE)
             far = EDGE * (FURTHEST / EDGE) ** share
             if parameter.grid is not None:
                 value = parameter.grid[(share * len(parameter.grid)).astype(int)]
             elif infinite(low) and infinite(high):
-                value = far * rng.choice([-1, 1], PROBES)
+                value = far * self._rng.choice([-1, 1], PROBES)
             elif infinite(high):
                 value = _at(low, points) + far
             elif infinite(low):

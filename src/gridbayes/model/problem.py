@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate
 
 import numpy as np
 
@@ -90,7 +91,7 @@ class Problem:
     def tables(self) -> dict[Table, int]:
         """Each observed table, with the number of rows in those before it."""
         tables = list(dict.fromkeys(o.table for o in self.observations))
-        return dict(zip(tables, np.cumsum([0, *map(len, tables)]).tolist(), strict=False))
+        return dict(zip(tables, accumulate(map(len, tables), initial=0), strict=False))
 
     @cached_property
     def rows(self) -> int:
@@ -100,7 +101,7 @@ class Problem:
     @cached_property
     def without_lags(self) -> dict[str, int]:
         """For each outcome that has any, the rows that are left out for want of earlier values."""
-        lines = {o.statement.target.name: o for o in self.observations}
+        lines = {o.statement.target.name: o for o in self.observations if len(o.x) < len(o.table)}
         found = {
             name: ~self.roles.has_lags(o.table, self.roles.inputs(o.statement))[: self.cut]
             for name, o in lines.items()

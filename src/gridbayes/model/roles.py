@@ -90,8 +90,10 @@ class Roles:
 
     def has_lags(self, table: Table, uses: Iterable[Name]) -> Array:
         """Whether each fitted row has all the earlier values that these names need."""
-        found = [computed_columns.earlier(table, lag)[1] for lag in self.lags(uses)]
-        return np.asarray(np.all([np.ones(len(table), bool), *found], axis=0))
+        found = np.ones(len(table), bool)
+        for lag in self.lags(uses):
+            found &= computed_columns.earlier(table, lag)[1]
+        return found
 
     def counts_rows(self, name: str) -> bool:
         """Whether this is the built-in `row`."""

@@ -59,7 +59,7 @@ class Selection:
         chosen = table if passing.all() else table.take(passing)
         chosen.check_totals(used)
         complete = self._complete(chosen, [c for c in used if c not in roles.open_columns])
-        if not (dropped := int(undecided.sum() + (~complete).sum())):
+        if not (dropped := int(np.count_nonzero(undecided) + np.count_nonzero(~complete))):
             return chosen, 0
         times = np.cumsum(passing | undecided)[passing]
         return TableWithGaps(chosen, times, np.flatnonzero(complete)), dropped
@@ -105,5 +105,7 @@ class Selection:
         return passing, undecided
 
     def _complete(self, table: Table, columns: list[str]) -> Array:
-        missing = [table.missing(column) for column in columns if self.drop_missing]
-        return np.asarray(~np.any([np.zeros(len(table), bool), *missing], axis=0))
+        complete = np.ones(len(table), bool)
+        for column in columns if self.drop_missing else ():
+            complete &= ~table.missing(column)
+        return complete

@@ -93,7 +93,7 @@ def _check_prior(parameter: Parameter, probe: Probe) -> None:
         _check_argument(Argument(place, "The width of this prior", high - low, NOT_NEGATIVE), probe)
     if parameter.grid is not None:
         ends = probe.values(prior.log_density(parameter.grid[[0, -1]]))
-        if np.isposinf(ends).any():
+        if (ends == np.inf).any():
             raise place.error(
                 "This prior's density can be infinite at an end of the grid, which would take "
                 "all the weight. Drop `grid`, or move the ends in with `truncated(low, high)`."
