@@ -114,6 +114,14 @@ def in_browser(evaluate):
     return call
 
 
+def test_a_module_that_the_start_puts_off_is_whole_when_it_is_used(evaluate):
+    modules = "__import__('sys').modules"
+    assert evaluate(f"[k for k in ('asyncio.events', '_ctypes') if k in {modules}]") == []
+    assert evaluate("__import__('asyncio.queues').queues.Queue(3).maxsize") == 3
+    assert evaluate("__import__('numpy').ones(3).ctypes.shape[0]") == 3
+    assert evaluate("(p := __import__('pickle')).loads(p.dumps([1, 'a']))") == [1, "a"]
+
+
 def test_every_function_that_the_engine_imports_is_tested():
     imported = {name for name, f in vars(used).items() if f is getattr(special, name, None)}
     assert imported and {name for name in imported if name[0] != "_"} <= ARGUMENTS.keys()

@@ -28,24 +28,30 @@ async function unpack(archive) {
   return [...members(await new Response(stream).arrayBuffer())];
 }
 
+// Compiles as it downloads, which fails on a host that does not know the type. From one that does,
+// the response is left alone, so that the browser can keep the compiled code.
+async function compile(response) {
+  const headers = { "content-type": "application/wasm" };
+  const typed = response.headers.get("content-type") === headers["content-type"];
+  return WebAssembly.compileStreaming(typed ? response : new Response(response.body, { headers }));
+}
+
 // `fail` is for a fault in Pyodide's WebAssembly, after which its loader would wait for ever.
 export async function startPython(archives, fail) {
-  // Pyodide compiles as it downloads, which fails on a host that does not know the type. From one
-  // that does, the response is left alone, so that the browser can keep the compiled code.
-  const streaming = WebAssembly.instantiateStreaming;
-  const headers = { "content-type": "application/wasm" };
-  const typed = (response) =>
-    response.headers.get("content-type") === headers["content-type"] ? response : new Response(response.body, { headers });
-  WebAssembly.instantiateStreaming = (source, imports) => streaming(Promise.resolve(source).then(typed), imports).catch(fail);
-  const unpacked = archives.map((name) => download(name).then(unpack));
+  // Pyodide would not begin to compile until its script had been parsed, so that is done for it.
+  const [plainFetch, wasm] = [fetch, new URL("pyodide.asm.wasm", import.meta.url)];
+  const compiled = fetch(wasm).then(compile);
+  self.fetch = (address, options) => (`${address}` === wasm.href ? compiled : plainFetch(address, options));
+  WebAssembly.instantiateStreaming = (source, imports) =>
+    source.then(async (module) => ({ module, instance: await WebAssembly.instantiate(module, imports) })).catch(fail);
   // A plain import would hold up every other download until this megabyte of script was parsed.
   const script = import("./pyodide.asm.js");
   const createPyodideModule = async (settings) => (await script).default(settings);
+  const unpacked = archives.map((name) => download(name).then(unpack));
   const [python, ...files] = await Promise.all([loadPyodide({ createPyodideModule }), ...unpacked]);
-  for (const [name, bytes] of files.flat()) {
-    python.FS.mkdirTree(python.PATH.dirname(`/packages/${name}`));
-    python.FS.writeFile(`/packages/${name}`, bytes, { canOwn: true });
-  }
+  const paths = files.flat().map(([name, bytes]) => [`/packages/${name}`, bytes]);
+  for (const folder of new Set(paths.map(([path]) => python.PATH.dirname(path)))) python.FS.mkdirTree(folder);
+  for (const [path, bytes] of paths) python.FS.writeFile(path, bytes, { canOwn: true });
   python.pyimport("sys").path.append("/packages");
   return python;
 }

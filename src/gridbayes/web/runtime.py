@@ -1,5 +1,6 @@
 """Python for the reader's browser: Pyodide, NumPy and the simulators' own source."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from importlib import metadata
@@ -19,12 +20,20 @@ PYODIDE_FILES = (
     "pyodide-lock.json",
     "python_stdlib.zip",
 )
+# Linking each of NumPy's dozen libraries would look through all of Python's symbols for those that
+# are missing, which takes longer than the rest of the link. Only those that were asked for can be.
+QUICKER_LINKING = {
+    b"var GOT={};": b"var GOT={},askedFor={};",
+    b"rtn=GOT[symName]=new": b"rtn=GOT[symName]=askedFor[symName]=new",
+    b"Object.entries(GOT)": b"Object.entries(askedFor)",
+}
 UNUSED_IN_NUMPY = re.compile(
     r"/(tests|testing|include|f2py|_examples|_pyinstaller)/|\.(pyi|pxd|a)$"
     r"|_tests\.|/(conftest|lapack_lite)\.|/RECORD$"
 )
 NOTICE = f"""\
 Pyodide {PYODIDE}: Mozilla Public License 2.0. Its source is at https://github.com/pyodide/pyodide.
+Three expressions of pyodide.asm.js are changed, as gridbayes/web/runtime.py lists.
 It includes CPython, under the Python Software Foundation License.
 NumPy {NUMPY} and MarkupSafe: BSD licences, whose texts are in numpy.zip and course.zip.
 """
@@ -55,6 +64,11 @@ def solid(archive: bytes) -> bytes:
 
 def pyodide() -> dict[str, bytes]:
     files = npm_package("pyodide", PYODIDE)
+    for old, new in QUICKER_LINKING.items():
+        before, after = files["pyodide.asm.mjs"].split(old)  # which fails unless it is there once
+        files["pyodide.asm.mjs"] = before + new + after
+    index = json.loads(files["pyodide-lock.json"]) | {"packages": {}}  # a site has none of them
+    files["pyodide-lock.json"] = json.dumps(index).encode()
     # Many hosts do not know that .mjs is a script, and browsers then refuse to run it.
     return {name.replace(".mjs", ".js"): files[name] for name in PYODIDE_FILES}
 

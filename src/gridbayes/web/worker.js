@@ -6,9 +6,12 @@ function fail(error) {
   postMessage({ failed: true });
 }
 
+// It starts before the page has said which simulators it has, or is listening for a failure.
+const started = new Promise((resolve, reject) => startPython(["numpy.zip", "course.zip"], reject).then(resolve, reject))
+  .then((python) => [python, python.pyimport("gridbayes.course.in_browser")]);
+
 async function boot(addresses) {
-  const python = await startPython(["numpy.zip", "course.zip"], fail);
-  const { answer, warm_up } = python.pyimport("gridbayes.course.in_browser");
+  const [python, { answer, warm_up }] = await started;
   const steps = warm_up(python.toPy(addresses));
   // One step at a time, so that a reader's click goes ahead of the rest.
   const next = () => (steps.next().done ? postMessage({ ready: true }) : setTimeout(next));

@@ -1,5 +1,6 @@
 """What the engine's worker calls, in place of the local server."""
 
+import gc
 import os
 import signal
 import sys
@@ -15,6 +16,7 @@ from gridbayes.web.workbench.replies import lines
 
 def prepare(install: Callable[[str], bool]) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # so the engine does not ask for threadpoolctl
+    gc.set_threshold(2000)  # Python's own again, since garbage may now hold large arrays
     sys.meta_path.append(ReaderFinder(install))
     signal.signal(signal.SIGINT, _interrupt)
 

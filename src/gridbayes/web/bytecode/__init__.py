@@ -17,7 +17,7 @@ LIBRARIES = "python_stdlib.zip", "numpy.zip"
 
 def compiled(runtime: Mapping[str, bytes], own: Sequence[str]) -> dict[str, bytes]:
     """The same files, with bytecode for source in the libraries and in the archives `own`."""
-    tools = (HERE / name for name in ("compiler.py", "run.mjs"))
+    tools = (HERE / name for name in ("compiler.py", "run.mjs", "sitecustomize.py"))
     inputs = b"".join([*(runtime[name] for name in LIBRARIES), *map(Path.read_bytes, tools)])
     kept = cache() / f"bytecode-{sha256(inputs).hexdigest()[:16]}"
     with TemporaryDirectory(dir=cache()) as scratch:
@@ -26,6 +26,7 @@ def compiled(runtime: Mapping[str, bytes], own: Sequence[str]) -> dict[str, byte
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(data)
         if not all((kept / name).exists() for name in LIBRARIES):
+            shutil.copy(HERE / "sitecustomize.py", folder)
             _run(folder, "compile_libraries()")
             kept.mkdir(exist_ok=True)
             for name in LIBRARIES:

@@ -11,6 +11,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 HEADER = MAGIC_NUMBER + b"\1\0\0\0" + bytes(8)  # no date, and no source to check against
 # What a lesson's start imports. The rest of the standard library stays as source, which is smaller.
 STARTUP = "numpy.random", "numpy.ma", "dataclasses", "fractions", "html", "json", "urllib.parse"
+CUSTOM = "sitecustomize.py"
 
 
 def compile_libraries() -> None:
@@ -21,7 +22,9 @@ def compile_libraries() -> None:
         import_module(name)
     loaded = {getattr(module, "__file__", None) for module in sys.modules.values()}
     stdlib = next(path for path in sys.path if path.endswith(".zip"))
-    recompile("python_stdlib.zip", stdlib, only=loaded, optimize=2)
+    with ZipFile("python_stdlib.zip", "a") as archive:
+        archive.write(CUSTOM)
+    recompile("python_stdlib.zip", stdlib, only={*loaded, f"{stdlib}/{CUSTOM}"}, optimize=2)
     recompile("numpy.zip", optimize=2)  # without its docstrings
 
 

@@ -87,7 +87,8 @@ class WorkerPython extends Python {
     };
     const load = [...document.querySelectorAll("[data-simulator]")].map((each) => each.dataset.simulator);
     this.worker?.terminate();
-    this.worker = new Worker(new URL(settings.worker, siteRoot), { type: "module" });
+    this.worker = window.earlyWorker ?? new Worker(new URL(settings.worker, siteRoot), { type: "module" });
+    window.earlyWorker = null;
     this.worker.onerror = fail;
     this.worker.onmessage = ({ data }) => (data.failed ? fail() : data.ready ? announce("") : this.settle(data));
     this.worker.postMessage({ load });

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from gridbayes.belief import Array, Joint
 
 Z90 = 1.6448536  # 90% of a bell lies within this many sds of its mean
-HEIGHTS = np.loadtxt(Path(__file__).with_name("adult-heights.csv"), skiprows=1)
+HEIGHTS = np.array(Path(__file__).with_name("adult-heights.csv").read_text().split()[1:], float)
 MU = np.arange(600, 641) / 4  # 150 to 160 cm
 SIGMA = np.arange(140, 181) / 20  # 7 to 9 cm
 
