@@ -56,7 +56,7 @@ def test_a_component_has_the_density_that_it_claims(d, tail_weights):
 
 def test_a_split_basis_spans_the_same_ellipse():
     component = Component(np.zeros(3), np.random.default_rng(1).normal(size=(3, 3)))
-    along, across = component.split(1)
+    along, across = (each[1] for each in component.split())
     turned = np.column_stack([along, across])
     assert turned @ turned.T == pytest.approx(component.basis @ component.basis.T)
     assert not across[1].any()

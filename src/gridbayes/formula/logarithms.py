@@ -27,7 +27,7 @@ def log1mexp(x: Array) -> Value:
 def log_rising(x: Array, k: Array) -> Value:
     """log Γ(x + k) − log Γ(x). Stirling's series takes over where the two would cancel."""
     plain = gammaln(x + k) - gammaln(x)
-    if not np.any(large := x > STIRLING):
+    if not np.count_nonzero(large := x > STIRLING):
         return plain
     series = (x + k - 0.5) * np.log1p(k / x) + k * (np.log(x) - 1 - 1 / (12 * x * (x + k)))
     return np.where(large, series, plain)[()]

@@ -30,7 +30,7 @@ TILE = 2**16  # numbers that fit the cache
 SWEEP = 2**18  # numbers in one call to NumPy; with fewer, threads queue for the interpreter's lock
 TASK = 2**21  # numbers that are worth a thread's while
 FOLD = 16  # factors multiplied together before one logarithm is taken
-SAFE_LOG = 500  # a product whose log is past this came near to overflow, at 709
+SAFE_LOG = 500  # a product whose log is past this came near to underflow, at −709
 BUFFER = 128  # numbers in NumPy's own buffer, which when larger only slows long broadcasts
 
 # glibc keeps freed memory only up to the size of the largest block that it has had back. Without
@@ -127,7 +127,7 @@ class RowSum:
             folded = np.concatenate([folded, factors[whole:].prod(axis=0, keepdims=True)])
         logs = np.log(folded, out=folded)
         result = np.asarray(logs.sum(axis=0))
-        if not (logs.min() > -SAFE_LOG and logs.max() < SAFE_LOG):
+        if not (logs.min() > -SAFE_LOG and result.max() < np.inf):
             redo = ~(abs(logs) < SAFE_LOG).all(axis=0)
             result[redo] = self._outer(tile[:, redo]).sum(axis=0)
         return self._weights[0] * result

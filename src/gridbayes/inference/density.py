@@ -54,6 +54,7 @@ class Density:
         self.transport: TransportMap | None = None
         self._surrogate: Callable[[Array], Array] | None = None
         self.dimensions = len(block.continuous)
+        self._coordinates = [f"u {i}" for i in range(self.dimensions)]
         self.shape = tuple(map(len, axes.values()))[: 1 if listed else None]
         self.formulas: dict[str, Value] = {}  # each continuous parameter, from u
         self.free: dict[str, Value] = {}  # its logit, its log or itself
@@ -63,7 +64,8 @@ class Density:
         terms += summands(substitute(joint, self.formulas))
         self._fixed: dict[str, Array] = {}
         self._formula = _smallest_first(terms)
-        self._program = Program(defined(self._hoisted(self._formula, {})))
+        formula = self._hoisted(self._formula, {})
+        self._program = Program(formula if self.dimensions else defined(formula))
         self.cost = OVERHEAD * prod(self.shape)  # of one point, in row evaluations
         for part in parts(joint):
             if hasattr(part.op, "rows") and part.names - axes.keys():
@@ -87,7 +89,7 @@ class Density:
 
     def _add_coordinate(self, i: int) -> list[Value]:
         """Define a parameter from its coordinate, and return the terms of the log Jacobian."""
-        parameter, free = self.block.continuous[i], Variable(f"u {i}")
+        parameter, free = self.block.continuous[i], Variable(self._coordinates[i])
         prior = parameter.prior.map(lambda value: substitute(value, self.formulas))
         low, high = prior.support()
         floor, ceiling = (substitute(v, self.formulas) for v in self.block.limits[parameter.name])
@@ -147,7 +149,7 @@ class Density:
     def inputs(self, u: Array) -> dict[str, Array]:
         """The variables at points `u[..., dimension]`, shaped to broadcast against each other."""
         if not (extra := len(self.shape)):
-            return {f"u {i}": u[..., i] for i in range(self.dimensions)}
+            return {name: u[..., i] for i, name in enumerate(self._coordinates)}
         mesh = {
             name: candidates.reshape(
                 *[1] * (u.ndim - 1 + i % extra), -1, *[1] * (extra - i % extra - 1)
@@ -155,7 +157,7 @@ class Density:
             for i, (name, candidates) in enumerate(self.axes.items())
         }
         columns = (u[..., i].reshape(*u.shape[:-1], *[1] * extra) for i in range(self.dimensions))
-        return mesh | {f"u {i}": column for i, column in enumerate(columns)}
+        return mesh | dict(zip(self._coordinates, columns, strict=True))
 
     def values(self, u: Array) -> dict[str, Array]:
         """Every parameter at those points."""
@@ -194,6 +196,15 @@ class Density:
             return self.joint(u)
         batches = np.array_split(u, min(len(u), 1 + len(u) * prod(self.shape) // 2**20))
         return np.concatenate([log_sum(self.joint(b).reshape(len(b), -1), axis=1) for b in batches])
+
+    def log_likelihood(self, u: Array) -> Array:
+        """At each point, beside the candidates that suit it best. It may be +∞ or NaN."""
+        heights = np.broadcast_to(self._likelihood(self.values(u)), (len(u), *self.shape))
+        return np.asarray(heights.reshape(len(u), -1).max(axis=1))
+
+    @cached_property
+    def _likelihood(self) -> Program:
+        return Program(self.block.log_likelihood)
 
     def shortfall(self, u: Array) -> Array:
         """How far each point is from allowing the data: 0 if it does, and negative if not."""

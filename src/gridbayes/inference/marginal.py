@@ -22,7 +22,8 @@ GAP = 1e-4  # a quantile is the middle of those this far to either side, so that
 LEAP = 0.2  # about a fifth of an sd: a quantile that so small a shift moves further is in a gap
 TYPICAL = 200  # evenly spaced quantiles, from which the scale is chosen
 DISTANT = 30  # times their range: a bound further off than this needs no transform
-FEWEST_BINS, MOST_BINS = 2**10, 2**15  # fewer save little time, and more leave the cache
+# Lengths that suit the FFT. Fewer bins save little time, and more leave the cache.
+BINS = np.append(np.outer(2 ** np.arange(8, 13), [4, 5, 6]), 2**15)
 FINENESS = 1.5  # binning errs as the step squared, so the step is this over the root of the points
 WEIGHTLESS = 1e-13  # a point that need not lie within the bins
 PADDING = 2.0  # beyond the points at either end, since the filter wraps around
@@ -52,8 +53,12 @@ class Scale:
         )
         self._typical = self._free(typical)
         free = self._typical if focus is None else self._free(focus)
-        free = free[np.isfinite(free)] if np.isfinite(free).any() else np.zeros(1)
-        first, self._centre, last = free[[len(free) // 6, len(free) // 2, -1 - len(free) // 6]]
+        free = finite if len(finite := free[np.isfinite(free)]) else np.zeros(1)
+        first, self._centre, last = (
+            free[len(free) // 6],
+            free[len(free) // 2],
+            free[-1 - len(free) // 6],
+        )
         self._unit = 1.5 * (last - first) or np.ptp(free) or abs(self._centre) or 1.0
 
     @property
@@ -100,9 +105,11 @@ class Marginal:
         first, last = (inner.min(), inner.max()) if len(inner) else (0.0, 0.0)
         self.start, span = first - PADDING, last - first + 2 * PADDING
         step = min(FINENESS / np.sqrt(p.size), self.scale.widest_step)
-        bins = int(min(max(2 ** np.ceil(np.log2(span / np.float64(step))), FEWEST_BINS), MOST_BINS))
+        bins = int(BINS[BINS[:-1].searchsorted(span / np.float64(step))])
         self.step, self._lowest = span / bins, max(2, round(SMOOTHEST * span / (2 * np.pi)))
-        position = (t.clip(first - 1, last + 1) - self.start) / self.step
+        position = t.clip(first - 1, last + 1, out=t)
+        position -= self.start
+        position *= 1 / self.step
         index = position.astype(np.intp)
         upper = p * (position - index)  # each point is shared between two bins
         index += bins * np.arange(len(p))[:, None]
@@ -119,7 +126,8 @@ class Marginal:
         raw, bins = np.cumsum(self._binned, axis=1), self._binned.shape[1]
         ramp, filters = raw[:, -1:] * (np.arange(bins) / bins), _filters(bins, self._lowest)
         curves = np.empty((len(filters) + 1, *raw.shape))
-        np.fft.irfft(np.fft.rfft(raw - ramp) * filters[:, None], out=curves[:-1])
+        filtered = np.fft.rfft(raw - ramp).view(float) * filters[:, None]
+        np.fft.irfft(filtered.view(complex), out=curves[:-1])
         curves[:-1] += ramp
         curves[-1] = raw
         return curves
@@ -129,12 +137,12 @@ class Marginal:
         """The same for each bin alone."""
         return np.diff(self.cumulative, prepend=0)
 
-    def positions(self, levels: Array, first_bandwidth: int = 0) -> Array:
+    def positions(self, levels: Array) -> Array:
         """[bandwidth, replicate, level]: where each curve first reaches each, on the even scale.
 
         The stretches that matter are laid end to end without ripples, for one search to serve all.
         """
-        curves, levels = self.cumulative[first_bandwidth:], np.clip(levels, 1e-12, 1 - 1e-12)
+        curves, levels = self.cumulative, levels.clip(1e-12, 1 - 1e-12)
         first = max((curves.max(axis=(0, 1)) >= levels.min()).argmax() - 2, 0)
         last = (curves.min(axis=(0, 1)) >= levels.max()).argmax() or curves.shape[2]
         offsets = 2.0 * np.arange(curves[..., 0].size).reshape(len(curves), -1, 1)
@@ -148,25 +156,27 @@ class Marginal:
 
     def quantiles(self, levels: list[float], zooms: int = ZOOMS) -> list[Estimate]:
         """One that falls in a peak too narrow for the bins is read again on a scale about it."""
-        near = ndtr(ndtri(levels)[:, None] + NEARBY).ravel()
-        side = 2 * GAP * np.minimum(near, 1 - near)
-        t = self.positions(np.concatenate([near - side, near + side]))
-        t = t.reshape(*t.shape[:2], 2, len(levels), -1)
-        middle, each = len(NEARBY) // 2, np.arange(len(levels))
-        readings = t.mean(axis=2).transpose(2, 0, 1, 3)  # [level, bandwidth, replicate, nearby]
+        t = self.positions(_around(tuple(levels)))
+        t = t.reshape(*t.shape[:2], 2, len(levels), -1).transpose(2, 3, 0, 1, 4)
+        readings = (t[0] + t[1]) / 2  # [level, bandwidth, replicate, nearby]
         errors = _errors(readings, raw_bias=self.step / 2)
-        best = errors.argmin(axis=1)
-        error = errors[each, best] + self.step**2 / 4  # curves are straight within a bin
-        nearby, x = readings[each, best].mean(axis=1), self._sample[1]
-        values = (
-            self.scale.back(t[best, :, :, each, middle]).mean(axis=(1, 2)).clip(x.min(), x.max())
+        best, middle, n = (
+            (np.arange(len(levels)), errors.argmin(axis=1)),
+            len(NEARBY) // 2,
+            t.shape[3],
         )
-        low, high = self.scale.back(nearby[:, middle] + np.outer([-1, 1], error))
-        estimates = list(map(Estimate, values.tolist(), ((high - low) / 2).tolist()))
+        error = errors[best] + self.step**2 / 4  # curves are straight within a bin
+        nearby, x = readings[best].sum(axis=1) / n, self._sample[1]
+        centre = nearby[:, middle]
+        ends = t[:, *best, :, middle].reshape(len(levels), -1).T
+        back = self.scale.back(np.concatenate([[centre - error, centre + error], ends]))
+        values = (back[2:].sum(axis=0) / (2 * n)).clip(x.min(), x.max())
+        estimates = list(map(Estimate, values.tolist(), ((back[1] - back[0]) / 2).tolist()))
+        crowded = (nearby[:, 1:] - nearby[:, :-1]).min(axis=1) < RESOLVED / 4 * self.step
         for i, level in enumerate(levels):
             if atom := self._atom_at(level):
                 estimates[i] = atom
-            elif np.diff(nearby[i]).min() < RESOLVED / 4 * self.step and zooms:
+            elif crowded[i] and zooms:
                 focus = self.scale.back(nearby[i, middle] + RESOLVED * self.step * NEARBY)
                 (closer,) = Marginal(*self._sample, focus=focus).quantiles([level], zooms - 1)
                 estimates[i] = min(estimates[i], closer, key=lambda estimate: estimate.error)
@@ -213,8 +223,18 @@ class Marginal:
 
     def in_gaps(self, levels: Array, within: float) -> Array:
         """Whether so small a shift of probability carries each quantile to another mode."""
-        t = self.positions(np.concatenate([levels - within, levels + within]), -1)[0]
-        return np.asarray(t[:, len(levels) :].min(axis=0) - t[:, : len(levels)].max(axis=0) > LEAP)
+        either_side = np.concatenate([levels - within, levels + within])
+        bins = np.array([raw.searchsorted(either_side) for raw in self.cumulative[-1]])
+        leaps = bins[:, len(levels) :].min(axis=0) - bins[:, : len(levels)].max(axis=0)
+        return np.asarray(leaps * self.step > LEAP)
+
+
+@lru_cache(maxsize=32)
+def _around(levels: tuple[float, ...]) -> Array:
+    """The levels that are NEARBY to each: all just below them, and then all just above."""
+    near = ndtr(ndtri(np.array(levels))[:, None] + NEARBY).ravel()
+    side = 2 * GAP * np.minimum(near, 1 - near)
+    return np.concatenate([near - side, near + side])
 
 
 def best_bandwidth(
@@ -234,7 +254,8 @@ def _errors(readings: Array, raw_bias: float) -> Array:
     noise = _root_mean_square(replicate_error(readings, axis=-2))
     # The worst reading differs by about √2 times the typical one.
     apart = np.sqrt(2) * _root_mean_square(means[..., None, :] - means[..., None, :, :])
-    bias = np.triu(apart - SIGNIFICANT * noise[..., None, :], 1).max(axis=-1)
+    narrower = np.arange(noise.shape[-1]) > np.arange(noise.shape[-1])[:, None]
+    bias = np.where(narrower, apart - SIGNIFICANT * noise[..., None, :], 0).max(axis=-1)
     to_next = apart.diagonal(1, -2, -1)
     bias[..., :-1] = np.maximum(bias[..., :-1], to_next - noise[..., 1:] / 2)
     # Noise can hide the next step, so also expect the steps to go on shrinking as they have been.
@@ -246,7 +267,7 @@ def _errors(readings: Array, raw_bias: float) -> Array:
 
 
 def _root_mean_square(x: Array) -> Array:
-    return np.asarray(np.sqrt(np.square(x).sum(axis=-1) / x.shape[-1]))
+    return np.asarray(np.sqrt(np.vecdot(x, x) / x.shape[-1]))
 
 
 @lru_cache(maxsize=32)
@@ -257,6 +278,5 @@ def _filters(bins: int, lowest: int) -> Array:
     while cutoffs[-1] < bins / 8:
         cutoffs.append(cutoffs[-1] * (CLOSE_RATIO if len(cutoffs) < CLOSE_CUTOFFS else 2))
     ratio = frequencies / np.array(cutoffs)[:, None]
-    return np.asarray(
-        np.exp(-np.minimum(ratio**FILTER_ORDER, 100)) / np.sinc(frequencies / bins) ** 3
-    )
+    gains = np.exp(-np.minimum(ratio**FILTER_ORDER, 100)) / np.sinc(frequencies / bins) ** 3
+    return np.asarray(gains.repeat(2, axis=1))  # for the real and the imaginary part

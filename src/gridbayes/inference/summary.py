@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import compress
+from math import isfinite, ulp
 
 import numpy as np
 
@@ -52,9 +53,9 @@ class Summary:
             if name not in LEVELS and "sd" in self.estimates
             else self.width
         )
-        if not np.isfinite(value + error):
+        if not isfinite(value + error):
             return np.inf
-        return error and (float(error + np.spacing(abs(value))) / unit if unit else np.inf)
+        return error and (float(error + ulp(value)) / unit if unit else np.inf)
 
     def error_over_target(self, name: str) -> float:
         """The error as a multiple of its target."""

@@ -22,7 +22,8 @@ WALL = 8.0  # the fall assumed at an impossible probe, which narrows the basis f
 RESOLVED = 1e-5  # times its root: the least step in sds that a huge log density can show
 LAST_STEP = 5  # tolerances: where the curvature is steady, the next step would gain far less
 STALLS = 5  # steps without a gain, after which a start on a kink or a cliff is left there
-SAME_HILL = 8.0  # a higher start nearby may be on a narrower peak if it leads by more than this
+SETTLED = 0.5  # a gain so small that a start is near the top of its hill, for others to merge into
+WAY = np.array([1 / 64, 1 / 8, 1 / 3, 2 / 3])  # where the line from one start to another is tested
 
 
 class Maxima(NamedTuple):
@@ -46,41 +47,45 @@ def climb(
 ) -> Maxima:
     """Climb f, a function of u[point, dimension], until a step gains less than the tolerance.
 
-    With `merge`, a start that meets a higher one is dropped, and its height becomes −∞.
-    `height` spares a call, if f(u) is known.
+    With `merge`, a start is dropped, and its height becomes −∞, once it is on the hill of one that
+    has settled: the line between them rises all the way. `height` spares a call, if f(u) is known.
     """
     u, basis, height = u.copy(), basis.copy(), f(u) if height is None else height.copy()
     converged, (d, k) = np.full(len(u), not basis.shape[2]), basis.shape[1:]
     active, stalls = np.flatnonzero(np.isfinite(height) & ~converged), np.zeros(len(u), int)
+    settled = converged.copy()
     for _ in range(steps):
-        if not len(active):
+        if not (n := len(active)):
             break
-        here, level, frame = u[active], height[active], basis[active]
-        width = np.maximum(1, RESOLVED * np.sqrt(abs(level)))[:, None]
-        probes = here[:, None] + width[..., None] * (_stencil(k)[0] @ frame.mT)
-        probed = f(probes.reshape(-1, d)).reshape(len(active), -1)
-        rise = (probed - level[:, None]) / (width * width)
+        here, level, frame = u[active, None], height[active, None], basis[active]
+        width = np.maximum(1, RESOLVED * np.sqrt(abs(level)))
+        probes = here + width[..., None] * (_stencil(k)[0] @ frame.mT)
+        probed = f(probes.reshape(-1, d)).reshape(n, -1)
+        rise = (probed - level) / (width * width)
         rise = np.where(np.isfinite(rise), rise, -WALL).clip(-1e12, 1e12)
         slope = (rise[:, :k] - rise[:, k : 2 * k]) * width / 2
         curvature, directions = np.linalg.eigh((rise @ _stencil(k)[1]).reshape(-1, k, k))
         curvature = abs(curvature).clip(FLAT, SHARP)  # so a saddle, too, is left uphill
         directions /= np.sqrt(curvature)[:, None]
-        frame = frame @ directions
-        trials = here[:, None] + STRIDES[:, None] * (slope[:, None] @ directions @ frame.mT)
-        tried = f(trials.reshape(-1, d)).reshape(len(active), -1)
+        basis[active] = frame = frame @ directions
+        trials = here + STRIDES[:, None] * (slope[:, None] @ directions @ frame.mT)
+        tried = f(trials.reshape(-1, d)).reshape(n, -1)
         # Stop at the first dip: beyond it lies another hill, which is another start's to climb.
         tried[:, 1:][np.maximum.accumulate(tried[:, 1:] < tried[:, :-1] - 1, axis=1)] = -np.inf
-        heights = np.concatenate([level[:, None], tried, probed], axis=1)
-        best = np.arange(len(active)), heights.argmax(axis=1)
-        u[active] = np.concatenate([here[:, None], trials, probes], axis=1)[best]
-        height[active], basis[active] = heights[best], frame
-        gain = heights[best] - level
-        still, quadratic = gain < tolerance, abs(np.log2(curvature)).max(axis=1) < 1
+        heights = np.concatenate([level, tried, probed], axis=1)
+        best = np.arange(n), heights.argmax(axis=1)
+        u[active] = np.concatenate([here, trials, probes], axis=1)[best]
+        height[active] = reached = heights[best]
+        gain = reached - level[:, 0]
+        quadratic = abs(np.log2(curvature)).max(axis=1) < 1
         converged[active] = done = quadratic & (gain < LAST_STEP * tolerance)
-        stalls[active] = stalled = still * (stalls[active] + (curvature > FLAT).all(axis=1))
+        stalls[active] = stalled = (gain < tolerance) * (
+            stalls[active] + (curvature > FLAT).all(axis=1)
+        )
+        settled[active] = gain < SETTLED
         active = active[~done & (stalled < STALLS) & (abs(frame).max(axis=(1, 2)) < 1e100)]
-        if merge and len(active):
-            met = _overtaken(u, height, basis, active)
+        if merge and len(active) and settled.any():
+            met = _on_known_hill(f, u, height, basis, active, np.flatnonzero(settled))
             height[active[met]] = -np.inf
             active = active[~met]
     return Maxima(u, height, basis, converged)
@@ -95,12 +100,18 @@ def inverse(basis: Array) -> Array:
         return np.asarray(np.linalg.pinv(basis / scale, rcond=1e-16) / scale.mT)
 
 
-def _overtaken(u: Array, height: Array, basis: Array, active: Array) -> Array:
-    """Which active starts have a higher one within two of their own sds."""
-    steps = inverse(basis[active]) @ (u[None] - u[active, None]).mT
-    rank = height.argsort().argsort()
-    near = ((steps * steps).sum(axis=1) < 4) & (height - height[active, None] < SAME_HILL)
-    return np.asarray((near & (rank > rank[active, None])).any(axis=1))
+def _on_known_hill(
+    f: Callable[[Array], Array], u: Array, height: Array, basis: Array, active: Array, tops: Array
+) -> Array:
+    """The hill-valley test, from each active start to the nearest of the tops that is higher."""
+    here, level = u[active, None], height[active, None]
+    ways = u[tops] - here
+    distances = (np.square(ways) / np.square(basis[active]).sum(axis=2)[:, None]).sum(axis=2)
+    nearest = np.where(height[tops] > level, distances, np.inf).argmin(axis=1)
+    lines = here + WAY[:, None] * ways[np.arange(len(active)), nearest, None]
+    between = f(lines.reshape(-1, u.shape[1])).reshape(len(active), -1)
+    heights = np.concatenate([level, between, height[tops[nearest], None]], axis=1)
+    return np.asarray((heights[:, 1:] > heights[:, :-1]).all(axis=1))
 
 
 @cache

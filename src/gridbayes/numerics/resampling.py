@@ -17,8 +17,8 @@ def systematic(weights: Array, n: int, offset: float = 0.5) -> Array:
 
 def inverse_cdf(weights: Array, levels: Array) -> Array:
     """The index at which the flattened weights first reach each share of their total."""
-    running = np.cumsum(weights)
-    return np.asarray(np.searchsorted(running, levels * running[-1]))
+    running = np.asarray(weights).cumsum()
+    return np.asarray(running.searchsorted(levels * running[-1]))
 
 
 def scores_between(weights: Array) -> Array:

@@ -30,9 +30,10 @@ def scan(f: Callable[[Array], Array], lines: Array, budget: int) -> Peaks:
     height = f(u)
     while True:
         turns, is_peak = _turning_points(line, height)
-        crowded = turns[1:][(np.diff(turns) <= CROWDED) & (line[turns[1:]] == line[turns[:-1]])]
-        gaps = np.unique((crowded[:, None] + np.arange(-2 * CROWDED, CROWDED)).clip(0, len(u) - 2))
-        gaps = gaps[line[gaps] == line[gaps + 1]]
+        close = (turns[1:] - turns[:-1] <= CROWDED) & (line[turns[1:]] == line[turns[:-1]])
+        if len(gaps := turns[1:][close]):
+            gaps = np.unique((gaps[:, None] + np.arange(-2 * CROWDED, CROWDED)).clip(0, len(u) - 2))
+            gaps = gaps[line[gaps] == line[gaps + 1]]
         if not len(gaps) or len(u) + len(gaps) > budget:
             peaks = turns[is_peak][np.argsort(-height[turns[is_peak]])]
             return Peaks(u[peaks], height[peaks], len(u), resolved=not len(gaps))
@@ -44,7 +45,7 @@ def scan(f: Callable[[Array], Array], lines: Array, budget: int) -> Peaks:
 def _turning_points(line: Array, height: Array) -> tuple[Array, Array]:
     """Their indices, and which of them are peaks."""
     height = np.maximum(height, -1e300)
-    rise, rounding = np.diff(height), ROUNDING * abs(height[1:])
+    rise, rounding = height[1:] - height[:-1], ROUNDING * abs(height[1:])
     moves = np.flatnonzero((abs(rise) > RIPPLE + rounding) & (line[1:] == line[:-1]))
     up = rise[moves] > 0
     turning = (up[:-1] != up[1:]) & (line[moves[:-1]] == line[moves[1:]])

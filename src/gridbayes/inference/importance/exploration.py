@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.formula.program import Program, evaluate
-from gridbayes.formula.tree import Variable, defined, substitute
+from gridbayes.formula.program import evaluate
+from gridbayes.formula.tree import Variable, defined
 from gridbayes.inference.density import Centring, Density
 from gridbayes.inference.importance import refusals
 from gridbayes.inference.importance.modes import (
@@ -161,7 +161,6 @@ def _centring(density: Density, mode: Array) -> Centring:
     inputs = Density(block, axes, density.centring).inputs(mode[None])
     free = np.array([evaluate(formula, inputs).item() for formula in density.free.values()])
     plain = Density(block, axes, {})
-    likelihood = Program(defined(substitute(block.log_likelihood, plain.formulas)))
     centring = dict(density.centring)
     for i, name in enumerate(density.free):
         spread = density.spread(i)
@@ -170,7 +169,7 @@ def _centring(density: Density, mode: Array) -> Centring:
 
             def f(u: Array, i: int = i, loose: float = loose) -> Array:
                 tether = np.square((u[:, i] - free[i]) / loose) / 2
-                return np.asarray(likelihood(plain.inputs(u)).ravel() - tether)
+                return np.asarray(defined(plain.log_likelihood(u)) - tether)
 
             peak = climb(f, free[None], np.eye(len(free))[None, :, [i]] * loose / 100)
             precision = float(peak.basis[0, i, 0] ** -2 - loose**-2)

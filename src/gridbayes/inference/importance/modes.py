@@ -1,8 +1,9 @@
 """Finding a posterior's modes, by Newton's method from many starts.
 
-The first starts are the most promising of many guesses. From each mode that they reach, two more
-kinds follow: the peaks of a scan of each parameter across its prior, with the others held, and the
-mode's mirror images, in which parameters trade places or signs. Points are `u[point, dimension]`.
+The first starts are the most promising of many guesses. From the modes that they reach, more
+follow: the peaks of a scan of each parameter across its prior, with the others held; mirror images,
+in which parameters trade places or signs; and the peak of the likelihood alone.
+Points are `u[point, dimension]`.
 """
 
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.formula.properties import Range
+from gridbayes.formula.tree import defined
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance import refusals
 from gridbayes.inference.importance.guesses import guesses, made_possible, most_promising
@@ -37,6 +39,8 @@ PEAKS = 8  # of a scan are climbed however low, since the held parameters may no
 SCAN_POINTS, SCAN_WORK = 2**16, 3e8  # limits on one scan; all together get four times the work
 ACROSS_PRIOR = logit((np.arange(24) + 0.5) / 24)  # a scan's first points, in prior scales
 NEAR_MODE = np.array([0, *2.0 ** np.arange(1, 13), *-(2.0 ** np.arange(1, 13))])  # and in sds
+DOMINANT = 0.4  # a mode's sd over its prior's, from which the data hardly narrow it
+TETHER, UNAIDED_STEPS = 1e-3, 10  # the prior's power in a climb on the likelihood, and its steps
 SMALLEST_SHARE = 0.05  # of the points that the heaviest mode gets, for any other mode
 ALIKE = 4.5  # in log units: a mirror image this near in height is the same fit relabelled
 LARGEST_LOG, LARGEST = 300, 1e40  # of a coordinate; the square of exp(355) overflows
@@ -65,28 +69,33 @@ def find_modes(density: Density, sparing: bool = False) -> Maxima | None:
         return separate(density, climb(density, u[best], bases[best], height=heights[best]))
     count = 2 if sparing else int(STARTS * effort**STARTS_POWER)
     order = most_promising(u[possible], heights[possible])
-    first, *rounds, _ = np.split(possible[order], count * np.arange(1, 2 * MORE_STARTS + 2, 2))
+    first, rest = np.split(possible[order], [count])
     maxima = separate(
         density, climb(density, u[first], bases[first], merge=True, height=heights[first])
     )
-    scanned, work = np.empty((0, density.dimensions)), 0.0
     if sparing:
         starts, frames = _mirrored(density, maxima.take(0), maxima)
         return separate(density, maxima, climb(density, starts, frames)) if len(starts) else maxima
+    scanned, work, rest = np.empty((0, density.dimensions)), 0.0, rest[: 2 * count * MORE_STARTS]
     while len(scanned) < MAX_SCANS and work < 4 * SCAN_WORK:
         matters = _matters(maxima)
-        fresh = ~_near(maxima, scanned).any(axis=1) & matters
+        fresh = matters & ~_near(maxima, scanned).any(axis=1) if len(scanned) else matters
         if not fresh.any():
             break
         mode = maxima.take(fresh.argmax())
-        scanned = np.vstack([scanned, mode.u])
-        starts, frames, spent = _leads(density, mode, maxima)
-        if matters.sum() > 1 and rounds:  # where there are several modes there may be more
-            more = rounds.pop(0)
-            starts, frames = np.vstack([starts, u[more]]), np.vstack([frames, bases[more]])
+        leads, spent = _scanned(density, mode, maxima)
+        found = [leads, _mirrored(density, mode, maxima)]
+        if not len(scanned) and (unaided := _unaided(density, mode)):
+            found.append((unaided.u, unaided.basis))
+        if matters.sum() > 1:  # where there are several modes there may be more
+            more, rest = np.split(rest, [2 * count])
+            found.append((u[more], bases[more]))
+        starts, frames = map(np.concatenate, zip(*found, strict=True))
         if len(starts):
             maxima = separate(density, maxima, climb(density, starts, frames, merge=True))
-        work += spent
+        elif len(maxima.u) == 1:
+            break
+        scanned, work = np.vstack([scanned, mode.u]), work + spent
     return maxima
 
 
@@ -151,24 +160,35 @@ def _symmetries(ranges: tuple[Range, ...]) -> tuple[Array, Array]:
     return images[:, 0], images[:, 1]
 
 
-def _leads(density: Density, mode: Maxima, known: Maxima) -> tuple[Array, Array, float]:
-    """New starts and their bases, from one mode's scan and mirror images; and the work spent."""
-    d, (centres, scales) = density.dimensions, np.transpose(density.typical)
+def _scanned(density: Density, mode: Maxima, known: Maxima) -> tuple[tuple[Array, Array], float]:
+    """New starts and their bases, from the peaks of a scan through one mode; and the work spent."""
+    d, (centres, scales) = density.dimensions, np.array(density.typical).T[..., None]
     sds = np.sqrt(np.square(mode.basis).sum(axis=1))
-    places = np.hstack(
-        [centres[:, None] + scales[:, None] * ACROSS_PRIOR, np.outer(sds, NEAR_MODE)]
-    )
-    places[:, len(ACROSS_PRIOR) :] += mode.u[:, None]
-    lines = np.where(np.eye(d, dtype=bool)[:, None], np.sort(places)[..., None], mode.u)
+    places = [centres + scales * ACROSS_PRIOR, mode.u[:, None] + sds[:, None] * NEAR_MODE]
+    lines = np.sort(np.concatenate(places, axis=1))[..., None]
+    lines = np.where(np.eye(d, dtype=bool)[:, None], lines, mode.u)
     peaks = scan(density, lines, int(min(SCAN_POINTS, SCAN_WORK / density.cost)))
     new = ~_near(known, peaks.u).any(axis=0)
     rivals = int((peaks.height[new] > known.height[0] - NEGLIGIBLE).sum())
     if rivals > MAX_MODES and not peaks.resolved and not density.block.jumps:
         raise refusals.too_many_modes(density.block, int(np.std(peaks.u / sds, axis=0).argmax()))
     starts = peaks.u[new][: min(rivals, MAX_MODES) + PEAKS]
-    images, frames = _mirrored(density, mode, known)
-    bases = [np.broadcast_to(mode.basis, (len(starts), d, d)), frames]
-    return np.vstack([starts, images]), np.vstack(bases), peaks.points * density.cost
+    return (starts, mode.basis[None].repeat(len(starts), axis=0)), peaks.points * density.cost
+
+
+def _unaided(density: Density, mode: Maxima) -> Maxima | None:
+    """Where the data alone lead from a mode, if a prior may be holding it back.
+
+    A wide noise scale then absorbs the misfit, and a deep valley hides the mode that fits the rows.
+    """
+    sds, scales = np.sqrt(np.square(mode.basis).sum(axis=1)), np.array(density.typical)[:, 1]
+    if len(sds) < 2 or not density.block.observations or (sds < DOMINANT * scales).all():
+        return None
+
+    def f(u: Array) -> Array:
+        return np.asarray(defined(density.log_likelihood(u) + TETHER * density(u)))
+
+    return climb(f, mode.u[None], mode.basis[None], UNAIDED_STEPS, tolerance=0.1)
 
 
 def _mirrored(density: Density, mode: Maxima, known: Maxima) -> tuple[Array, Array]:
@@ -187,9 +207,9 @@ def separate(density: Density, *found: Maxima) -> Maxima:
     Tied data give a Student t a spike at scale 0, an artefact of their rounding. Beside a true
     mode it is dropped, and counts only if a tail's profile reaches it.
     """
-    maxima = Maxima(*map(np.concatenate, zip(*found, strict=True)))
-    maxima = maxima.take(np.argsort(-maxima.height)[: np.isfinite(maxima.height).sum()])
-    maxima = maxima._replace(basis=triangular(maxima.basis))
+    u, height, basis, converged = map(np.concatenate, zip(*found, strict=True))
+    order = (-height).argsort()[: np.count_nonzero(np.isfinite(height))]
+    maxima = Maxima(u[order], height[order], triangular(basis[order]), converged[order])
     if len(maxima.u) <= 1:
         return maxima
     sound = ~out_of_range(density, maxima.u, maxima.basis).any(axis=1)

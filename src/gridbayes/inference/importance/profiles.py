@@ -37,7 +37,7 @@ LEVEL = 1e-5, 0.006  # that cannot be told from none, where the slopes agree and
 VAGUEST = 1e-4  # that a proper prior may have: Gamma(0.001, 0.001) has ten times this
 BENDING = 0.02  # a change of rate over two steps that shows a tail to be no power law
 SPIKE = 0.25  # at which a likelihood counts as growing; one exactly fitted row gives 1
-MAX_POINTS = 60  # of a profile; doubling steps pass FARTHEST or FAR well before
+MAX_ROUNDS = 60  # of a profile; doubling steps pass FARTHEST or FAR well before
 FEWEST_POINTS = 5  # from which a rate and its change can be measured
 # The next offset is this multiple of the last, by whether the mass there still matters:
 GROWTH = {True: 2, False: 8}
@@ -47,6 +47,7 @@ STEPS_A_WIDTH = 2.5  # a point's component has this many sds to the last point, 
 CLOSE = 0.85  # of the offset at which floating point fails: near enough to judge what is left
 HORIZON = 1e4  # times the size of the data or the prior, past which neither shapes a tail
 CLIMB = 25, 0.05  # Newton's steps and tolerance at each point; a rate needs no more
+FORESEEN = 1.0  # the most that a climb may gain, for a point to have lain where it was expected
 
 
 @dataclass(eq=False)
@@ -135,10 +136,8 @@ class TailProfile:
     @property
     def is_spike(self) -> bool:
         """Whether the likelihood still grows at the far end, as when a scale vanishes."""
-        values = self.density.values(np.array([point.centre for point in self.points]))
-        heights = evaluate(self.density.block.log_likelihood, values)
-        heights = np.broadcast_to(heights, (len(self.points), *self.density.shape))
-        return self.far and self._rate(heights.reshape(len(heights), -1).max(axis=1)) > SPIKE
+        centres = np.array([point.centre for point in self.points])
+        return self.far and self._rate(self.density.log_likelihood(centres)) > SPIKE
 
     def starts(self, offset: float) -> Array:
         """Where the next point may be: straight on, as far again as last time, or abreast."""
@@ -169,9 +168,8 @@ class TailProfile:
 
     def after_zero_density(self, offset: float, u: Array) -> float | None:
         """The next offset after a point with no density: none at a true wall, where that is −∞."""
-        block, values = self.density.block, self.density.values(u[None])
-        is_wall = block.slack and self.density.shortfall(u[None])[0] < 0
-        if is_wall or (evaluate(block.log_likelihood, values) < np.inf).all():
+        is_wall = self.density.block.slack and self.density.shortfall(u[None])[0] < 0
+        if is_wall or self.density.log_likelihood(u[None])[0] < np.inf:
             return None
         self.undefined = offset
         return self.short_of_undefined(offset)
@@ -188,7 +186,7 @@ class TailProfile:
         offset, mass, shift = self.offsets[-1], self.log_mass[-1], self.shifts[-1].max()
         if mass < -VANISHED:
             return None
-        matters = bool(mass + 2 * shift > -NEGLIGIBLE)
+        matters = self._matters
         enough = len(self.points) >= FEWEST_POINTS
         self.far = enough and self._distances[-1] > FAR and offset > self._horizon
         if self.far:
@@ -209,8 +207,19 @@ class TailProfile:
         )
         if not (matters or regardless or (open_ended and mass + 2 * shift > -DEEP)):
             return None
-        longest = max(LOG_STEP[matters], 2 * self.sd) if self._logarithmic else np.inf
-        return min(offset * GROWTH[matters], offset + longest)
+        return self.ahead(offset, 2)[1]
+
+    def ahead(self, offset: float, count: int) -> list[float]:
+        """This offset, and those that will follow it if the tail goes on as it has."""
+        longest = max(LOG_STEP[self._matters], 2 * self.sd) if self._logarithmic else np.inf
+        offsets = [offset]
+        while len(offsets) < count:
+            offsets.append(min(offsets[-1] * GROWTH[self._matters], offsets[-1] + longest))
+        return offsets
+
+    @property
+    def _matters(self) -> bool:
+        return not self.points or bool(self.log_mass[-1] + 2 * self.shifts[-1].max() > -NEGLIGIBLE)
 
     @cached_property
     def sd(self) -> float:
@@ -279,53 +288,61 @@ def profile_tails(density: Density, mode: Component, thorough: bool) -> list[Tai
     A tail is left once it is negligible, unless a heavy prior could let it run on for ever.
     """
     d, parameters = density.dimensions, density.block.continuous
-    tails = [
-        TailProfile(density, mode, i, side, across, along / along[i])
-        for i, (along, across) in enumerate(map(mode.split, range(d)))
-        for side in (-1, 1)
-    ]
     heavy = any(p.prior.family.heavy_tails or p.prior.names for p in parameters)
-    top = float(density(mode.centre[None])[0])
+    along, across = mode.split()
     if not thorough and (density.block.log_concave or not heavy):
-        tails = _not_gaussian(density, tails, top)
+        top, vanished = _leap(density, mode, along, across)
+    else:
+        top, vanished = density(mode.centre[None])[0], np.zeros((d, 2), bool)
+    tails = [
+        TailProfile(density, mode, i, 2 * side - 1, across[i], along[i] / along[i, i])
+        for i, side in np.argwhere(~vanished).tolist()
+    ]
     if not tails:
         return []
     around = _continuous_values(density, _probes(mode))
     units = abs(around - around[0]).max(axis=0) + 1e-300
-    pending = {tail: FIRST_STEP * tail.sd for tail in tails}
-    for _ in range(MAX_POINTS):
-        starts = np.array([tail.starts(offset) for tail, offset in pending.items()])
-        heights = density(starts.reshape(-1, d)).reshape(len(pending), -1)
-        best, bases = (np.arange(len(starts)), heights.argmax(axis=1)), [t.across for t in pending]
+    wanted: dict[TailProfile, float | None] = {tail: FIRST_STEP * tail.sd for tail in tails}
+    trust = dict.fromkeys(tails, 1)  # points to try at once: one more for each that was foreseen
+    for _ in range(MAX_ROUNDS):
+        tries = [(t, x) for t, first in wanted.items() if first for x in t.ahead(first, trust[t])]
+        if not tries:
+            break
+        starts = np.array([tail.starts(offset) for tail, offset in tries])
+        heights = density(starts.reshape(-1, d)).reshape(len(tries), -1)
+        best, bases = (np.arange(len(tries)), heights.argmax(axis=1)), [t.across for t, _ in tries]
         found = climb(density, starts[best], np.array(bases), *CLIMB, height=heights[best])
+        foreseen = found.converged & (found.height - heights[best] < FORESEEN)
         shifts = np.log1p(abs(_continuous_values(density, found.u) - around[0]) / units)
-        arrivals, pending = zip(pending.items(), *found, shifts, strict=True), {}
-        for (tail, offset), u, height, across, converged, shift in arrivals:
-            if tail.is_lost_in_rounding(u, across):
-                tail.undefined, further = offset, None
-            elif tail.add(offset, u, height - top - mode.log_volume, across, shift):
+        sure = dict(wanted)
+        for k, (tail, offset) in enumerate(tries):
+            if offset != wanted[tail] or not (foreseen[k] or offset == sure[tail]):
+                trust[tail] = 1
+                continue
+            u, height, basis, converged = found.take(k)
+            if tail.is_lost_in_rounding(u, basis):
+                tail.undefined, wanted[tail] = offset, None
+            elif tail.add(offset, u, height - top - mode.log_volume, basis, shifts[k]):
                 tail.converged = bool(converged)
                 regardless = thorough or (heavy and tail.is_unbounded) or tail.limit is not None
-                further = tail.short_of_undefined(tail.next_offset(regardless))
+                wanted[tail] = tail.short_of_undefined(tail.next_offset(regardless))
             else:
-                further = tail.after_zero_density(offset, u)
-            if further:
-                pending[tail] = further
-        if not pending:
-            break
+                wanted[tail] = tail.after_zero_density(offset, u)
+            trust[tail] = trust[tail] + 1 if foreseen[k] else 1
     return [tail for tail in tails if tail.points]
 
 
-def _not_gaussian(density: Density, tails: list[TailProfile], top: float) -> list[TailProfile]:
-    """The tails that one leap, to where a Gaussian would have the ridge, does not find vanished."""
-    starts = np.array([t.mode.centre + t.side * LEAP * t.sd * t.heading for t in tails])
-    heights, lowest = density(starts), top - DEEP - 2 * np.log(LEAP)
+def _leap(density: Density, mode: Component, along: Array, across: Array) -> tuple[float, Array]:
+    """The mode's height, and [coordinate, side]: whether a tail vanishes like a Gaussian's."""
+    starts = mode.centre + (LEAP * along[:, None] * [[-1], [1]]).reshape(-1, len(along))
+    heights = density(np.concatenate([mode.centre[None], starts]))
+    top, heights, lowest = heights[0], heights[1:], heights[0] - DEEP - 2 * np.log(LEAP)
     vanished = heights < lowest
     if density.dimensions > 1 and vanished.any():  # allow for twice what one Newton step gains
-        bases, before = np.array([tail.across for tail in tails])[vanished], heights[vanished]
+        bases, before = across.repeat(2, axis=0)[vanished], heights[vanished]
         after = climb(density, starts[vanished], bases, steps=1, height=before).height
         vanished[vanished] = 2 * after - before < lowest
-    return [tail for tail, gone in zip(tails, vanished, strict=True) if not gone]
+    return top, vanished.reshape(-1, 2)
 
 
 def _probes(component: Component) -> Array:

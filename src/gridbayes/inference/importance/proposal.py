@@ -44,13 +44,18 @@ class Component:
         """Points as steps from the centre."""
         return np.asarray(self.inverse @ (u - self.centre[:, None]))
 
-    def split(self, i: int) -> tuple[Array, Array]:
-        """The basis, turned: one step that moves coordinate i, and others that leave it alone."""
-        normal = self.basis[i] / np.linalg.norm(self.basis[i])
-        normal[0] += np.copysign(1, normal[0])  # of a Householder reflection
-        turned = self.basis - np.outer(self.basis @ normal, normal / abs(normal[0]))
-        turned[i, 1:] = 0
-        return turned[:, 0], turned[:, 1:]
+    def split(self) -> tuple[Array, Array]:
+        """The basis, turned for each coordinate: one step that raises it, and others that leave it.
+
+        They are [coordinate, dimension] and [coordinate, dimension, direction].
+        """
+        normals = self.basis / np.sqrt(np.square(self.basis).sum(axis=1, keepdims=True))
+        along = normals @ self.basis.T
+        normals[:, 0] += np.copysign(1, normals[:, 0])  # of Householder reflections
+        pivots = normals[:, None, 1:] / abs(normals[:, None, :1])
+        across = self.basis[:, 1:] - (normals @ self.basis.T)[..., None] * pivots
+        across[np.diag_indices(len(across))] = 0
+        return along, across
 
     def place(self, normal: Array) -> tuple[Array, Array]:
         """Carry standard normal points onto the component. Also gives its log density at each."""

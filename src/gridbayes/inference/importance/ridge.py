@@ -97,7 +97,7 @@ def _trace(
     picks = order[np.unique(inverse_cdf(weight[order], np.linspace(1e-3, 0.999, FIRST_NODES)))]
     starts = np.concatenate([u[picks], [component.centre for component in known]])
     nearest = np.argmax([component.log_density(starts.T) for component in known], axis=0)
-    first = nodes_from(starts, np.array([known[k].split(index)[1] for k in nearest]))
+    first = nodes_from(starts, np.array([known[k].split()[1][index] for k in nearest]))
     nodes, bent = first.merged(first), first.t
     if len(nodes.t) < 2:
         return None

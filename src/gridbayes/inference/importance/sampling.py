@@ -42,7 +42,7 @@ class ImportanceSample:
     u: Array
     log_joint: Array  # [replicate, point, candidates...]
     log_volume: Array  # [replicate, point]: what it would stand for as its component's only point
-    log_claims: Array  # [replicate, point]: of all the components together on the space there
+    log_claims: Array  # [replicate, point]: of all the components together, if there are several
     _finer: list["ImportanceSample"] = field(default_factory=list)
 
     @classmethod
@@ -59,9 +59,10 @@ class ImportanceSample:
         u = np.concatenate([u.reshape(d, REPLICATES, -1) for u, _ in placed], axis=2)
         own = np.concatenate([own.reshape(REPLICATES, -1) for _, own in placed], axis=1)
         owner, flat = np.repeat(growing, (sizes - had)[growing]), u.reshape(d, -1)
-        claim, claims = np.reshape(
-            proposal.log_claims(flat, np.tile(owner, REPLICATES)), (2, *own.shape)
-        )
+        claim = claims = np.zeros(own.shape)
+        if len(sizes) > 1:
+            both = proposal.log_claims(flat, np.tile(owner, REPLICATES))
+            claim, claims = np.reshape(both, (2, *own.shape))
         log_joint = density.joint(flat.T).reshape(*own.shape, *density.shape)
         return cls(density, proposal, sizes, owner, u, log_joint, claim - claims - own, claims)
 
@@ -70,13 +71,16 @@ class ImportanceSample:
 
         Components that are `added` take their share of the space from the points already there.
         """
-        proposal, had, claims = self.proposal, self.sizes, self.log_claims
+        proposal, had = self.proposal, self.sizes
+        before = claims = self.log_claims
         if added:
             size = 2 ** int(np.log2(max(sizes.sum() * ADDED_SHARE, FEWEST)))
             theirs = np.full(len(added), size * proposal.sizes.sum() / sizes.sum())
             flat, anyone = self.u.reshape(len(self.u), -1), np.zeros(self.points, int)
+            if len(had) == 1:
+                before = proposal.log_claims(flat, anyone)[1].reshape(claims.shape)
             rivals = Proposal(list(added), theirs).log_claims(flat, anyone)[1]
-            claims = np.logaddexp(claims, rivals.reshape(claims.shape))
+            claims = np.logaddexp(before, rivals.reshape(claims.shape))
             proposal = Proposal([*proposal.components, *added], np.append(proposal.sizes, theirs))
             had, sizes = np.append(had, [0] * len(added)), np.append(sizes, [size] * len(added))
         new = self.draw(self.cheapest, proposal, sizes, had)
@@ -85,7 +89,7 @@ class ImportanceSample:
             owner=np.concatenate([self.owner, new.owner]),
             u=np.concatenate([self.u, new.u], axis=2),
             log_joint=np.concatenate([self.log_joint, new.log_joint], axis=1),
-            log_volume=np.hstack([self.log_volume + (self.log_claims - claims), new.log_volume]),
+            log_volume=np.hstack([self.log_volume + (before - claims), new.log_volume]),
             log_claims=np.hstack([claims, new.log_claims]),
         )
 
@@ -125,9 +129,9 @@ class ImportanceSample:
 
     @cached_property
     def weighted(self) -> WeightedSample:
-        return WeightedSample(self.density.values(np.moveaxis(self.u, 0, -1)), self._normalised[0])
+        return WeightedSample(self.density.values(self.u.transpose(1, 2, 0)), self._normalised[0])
 
-    @property
+    @cached_property
     def log_evidence(self) -> Estimate:
         return pooled(self._normalised[1])
 
