@@ -10,7 +10,6 @@ from gridbayes.inference.laplace.stretch import Stretch
 from gridbayes.inference.nested.placement import place
 from gridbayes.inference.nested.rules import rule
 from gridbayes.inference.nested.subsample import Population
-from gridbayes.inference.sample import replicate_error
 from gridbayes.numerics.lattice import lattice
 
 from . import cases
@@ -62,14 +61,14 @@ def test_zero_counts_under_a_gamma_of_small_shape(seed):
 def test_a_subsample_stands_for_its_population(spread):
     u = lattice(4096, 2)
     values = {"m": stats.norm.ppf(u[0]), "s": spread.ppf(u[1])}
-    few = Population(np.full(u[0].shape, 1 / 4096), values).take(256)
+    few = Population(np.full(u[0].shape, 1 / 4096), values, [False, True]).take(400)
 
     def shrunk(m, s):
-        return m / (1 + s**2)
+        return np.square(m / (1 + s**2))
 
-    whole, parts = np.square(shrunk(**values)), few.expected(np.square(shrunk(**few.point)))
-    at_random = 3 * whole.std() / np.sqrt(few.weights.size)
-    assert abs(parts.mean() - whole.mean()) < replicate_error(parts) < at_random / 2
+    whole, some = shrunk(**values), shrunk(**few.point)
+    at_random = 3 * whole.std() / np.sqrt(few.size)
+    assert abs(few.expected(some).mean() - whole.mean()) < few.error(some) < at_random / 3
 
 
 def test_the_cornish_fisher_map_evens_out_a_skewed_coordinate():

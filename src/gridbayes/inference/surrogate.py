@@ -9,6 +9,7 @@ that polynomial before they help to fit the next. Points are u[point, dimension]
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import product
+from math import comb
 
 import numpy as np
 
@@ -213,7 +214,7 @@ def _fitted(u: Array, heights: Array, drop: Array, bounded: Array, mode: Compone
         shape = knees, turns, centre, whitening, radius
         return misfit, Polynomial(*shape, powers, coefficients, ceiling)
 
-    powers = _powers(tuple(bounded[order]))[: int(min(len(u) / POINTS_PER_TERM, MAX_TERMS))]
+    powers = ranked_terms(tuple(bounded[order]))[: int(min(len(u) / POINTS_PER_TERM, MAX_TERMS))]
     trial, sds = powers[:TRIAL_TERMS], np.linalg.norm(mode.basis, axis=1)
     knees, turns = np.zeros((2, d))
     least = fit(knees, turns, trial)[0]
@@ -229,8 +230,11 @@ def _fitted(u: Array, heights: Array, drop: Array, bounded: Array, mode: Compone
 
 
 @cache
-def _powers(bounded: tuple[bool, ...]) -> Array:
-    """Terms in the order in which they are worth having: all those of a quadratic first."""
-    powers = total_degree(len(bounded), MAX_DEGREE if len(bounded) < 5 else 9)
+def ranked_terms(bounded: tuple[bool, ...]) -> Array:
+    """Powers [term, dimension] in the order in which they are worth having: a quadratic's first."""
+    d = len(bounded)
+    powers = total_degree(
+        d, max(k for k in range(MAX_DEGREE + 1) if comb(d + k, d) <= 8 * MAX_TERMS)
+    )
     worth = powers @ np.where(bounded, 1, UNBOUNDED_COST) * (powers.sum(axis=1) > 2)
     return powers[np.argsort(worth, kind="stable")]

@@ -19,7 +19,7 @@ def total_degree(dimensions: int, degree: int) -> Array:
 
 def monomials(x: Array, powers: Array) -> Array:
     """[term, point] at x[dimension, point]. Whatever divides a term must be a term too."""
-    values = np.empty((len(powers), x.shape[1]))
+    values = np.empty((len(powers), x.shape[1]), x.dtype)
     values[0] = 1
     for terms, lower, variables in _recipe(powers.tobytes(), powers.shape[1]):
         values[terms] = values[lower] * x[variables]

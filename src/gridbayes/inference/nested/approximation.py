@@ -2,8 +2,9 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Set
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import count
+from math import comb
 
 import numpy as np
 
@@ -21,15 +22,13 @@ from gridbayes.inference.nested.integral import (
     batches,
 )
 from gridbayes.inference.nested.linear import as_rows
-from gridbayes.inference.nested.mixture import mixture_summaries
+from gridbayes.inference.nested.mixture import Reading, mixture_summaries
 from gridbayes.inference.nested.rules import TRAPEZOIDS
 from gridbayes.inference.nested.subsample import POINTS_PER_TERM, Population, Subsample
 from gridbayes.inference.nested.tails import Tails
 from gridbayes.inference.product import nested_scores
 from gridbayes.inference.sample import (
-    FASTEST_FALL,
     MARGIN,
-    MOMENT_TARGET,
     QUANTILE_TARGET,
     Estimate,
     WeightedSample,
@@ -41,18 +40,16 @@ from gridbayes.model.parameter import ByMember
 from gridbayes.numerics.lattice import REPLICATES
 from gridbayes.numerics.threads import in_order
 
-FIRST_SIZES = (1, 24, 32, 64, 112, 176, 256)  # of a subsample, by the number of outer parameters
-FIRST_CONDITIONALS = 2**18  # rows times that size
+FIRST_SIZES = (1, 48, 96, 192, 256, 256, 384)  # of a subsample, by the number of outer parameters
+FIRST_CONDITIONALS = 2**20  # rows times that size, at most
 MAX_WORK = 1.5e9  # row evaluations for a round of summaries, or for a sample; a few seconds
 MAX_NUMBERS = 2**25  # in a sample
 ROWS_AT_ONCE, CONDITIONALS_AT_ONCE, MOST_CONDITIONALS = 512, 2**15, 2**20
-ROUGH = MOMENT_TARGET / 5  # an error of the tables from which finer ones come before more of θ
-SMALL_SHARE, PATIENCE = 8, 3  # θ's own sample is refined past such a share, or so many rounds
-LARGE_SAMPLE = 2**18  # points, from which only the share counts: calibrating on more takes seconds
-UNDERSTATED = 1.4  # against exact answers, the worst of many rows passes its error by up to this
-# A first round has none before it to show its luck. If it is cheap, it must be this much closer.
-UNCONFIRMED, CHEAP = 3, MAX_WORK / 50
-FAIR_TRIAL, HOPELESS = 5, 10  # rounds after which a moment that errs so many targets is given up
+ALLOWED = 0.85  # of its target, for the worst of many rows; the integral has an error too
+ROUGH = 0.25  # of a target: an error of the tables from which finer ones are used
+UNDERSTATED = 1.4  # against exact answers, the worst of many rows passes its replicates' error so
+MOST_GROWTH = 6  # of a subsample in one round
+FAIR_TRIAL, HOPELESS = 3, 10  # rounds after which a moment that errs so many targets is given up
 DRAWS = 64  # for each value of θ: enough for a lattice of their own, and cheaper than more θ
 FIRST_POINTS = 2**12  # in each replicate of a sample with inner parameters
 
@@ -67,7 +64,9 @@ class NestedApproximation:
         self.method = f"{integral.method}, and {outer.method} for the rest"
         self.log_evidence = Estimate(outer.log_evidence.value, outer.log_evidence.error + doubt)
         self._outer_names = list(outer.summaries)
+        self._ranges = {name: outer.block.ranges[name] for name in outer.summaries}
         self._populations: list[Population] = []
+        self._subsample = lru_cache(maxsize=4)(Population.take)
         self._finer = outer.refinements(set(self._outer_names))
         inner = [member for node in integral.nodes for member in node.members]
         self._inner = frozenset(inner)
@@ -95,7 +94,7 @@ class NestedApproximation:
         if level > 1 and self._outer.work * 2**level > 2 * MAX_WORK:
             return None
         while len(self._populations) <= level and (sample := next(self._finer, None)):
-            self._populations.append(Population.of(sample, self._outer_names))
+            self._populations.append(Population.of(sample, self._ranges))
         return self._populations[level] if level < len(self._populations) else None
 
     def summarise_rows(self, formula: Value, rows: int) -> SummaryTable | None:
@@ -106,41 +105,48 @@ class NestedApproximation:
         if not self._marginals(formula, pending[:ROWS_AT_ONCE]):
             return None
         table = SummaryTable.empty(self._highest_moments(formula, pending))
-        # Very many labels pin θ down, and then a few of its values are enough.
+        # Very many labels pin θ down, and then a quadratic in it is enough.
         d, level, accuracy = min(len(self._outer_names), 6), 0, 0
-        size = min(FIRST_SIZES[d], max(POINTS_PER_TERM * (d + 1), FIRST_CONDITIONALS // len(first)))
-        before, fall = table.errors.copy(), np.inf  # a steeper fall than this is put down to luck
+        fewest = (POINTS_PER_TERM + 1) * comb(d + 2, 2)
+        size = min(FIRST_SIZES[d], max(fewest, FIRST_CONDITIONALS // len(first)))
         for turn in count():
             population = self._population(level)
             assert population is not None
-            subsample = population.take(size)
-            step = self._rows_at_once(subsample.weights.size)
+            subsample = self._subsample(population, size)
+            step = self._rows_at_once(subsample.size)
             chunks = np.split(pending, np.arange(step, len(pending), step))
             found = [of for chunk in chunks if (of := self._marginals(formula, chunk))]
-            work = sum(of.cost for of in found) * subsample.weights.size * 2**accuracy
+            work = sum(of.cost for of in found) * subsample.size * 2**accuracy
             if len(found) < len(chunks) or (turn and work > MAX_WORK):
                 break
             results = in_order(partial(_read, subsample, accuracy), found, parallel=len(found) > 2)
-            values, errors, rough = (np.concatenate(x, axis=-1) for x in zip(*results, strict=True))
-            errors, least = _floored(errors, values), np.nan_to_num(before[:, pending] / fall)
-            table.values[:, pending], table.errors[:, pending] = values, np.maximum(errors, least)
-            before[:, pending] = errors
+            values, *errors = np.concatenate(list(results), axis=-1)
+            errors[0] = _floored(errors[0], values)
+            table.values[:, pending], table.errors[:, pending] = (
+                values,
+                np.hypot(*errors[:2]) + errors[2],
+            )
             if turn >= FAIR_TRIAL:
                 table = table.without_far_moments(HOPELESS * self.tolerance)
-            allowed = MARGIN * UNDERSTATED * self.tolerance
-            allowed /= UNCONFIRMED if not turn and work < CHEAP else 1
-            failing = ~(table.errors_over_targets[pending] <= allowed)
-            if not len(pending := pending[failing & np.isfinite(values[2:]).all(axis=0)]):
+            failing = ~(table.errors_over_targets[pending] <= ALLOWED * self.tolerance)
+            failing &= np.isfinite(values[2:]).all(axis=0)
+            if not failing.any():
                 break
-            if rough[failing].max() > ROUGH * self.tolerance and accuracy < len(TRAPEZOIDS) - 1:
-                accuracy, fall = accuracy + 1, np.inf
-            elif size < population.p.shape[1] or self._population(level + 1):
-                size, fall = 2 * size, FASTEST_FALL
-                # A small share of the sample has a far larger error than the whole.
-                scarce = size > population.p.shape[1] / SMALL_SHARE
-                overdue = turn >= PATIENCE and population.p.size < LARGE_SAMPLE
-                level += (scarce or overdue) and self._population(level + 1) is not None
-            else:
+            sample, own, rule = (
+                SummaryTable(values, each, table.powers[pending]).errors_over_targets[failing].max()
+                / self.tolerance
+                for each in errors
+            )
+            pending, before = pending[failing], (accuracy, level, subsample.size)
+            accuracy += rule > ROUGH and accuracy < len(TRAPEZOIDS) - 1
+            if rule > max(sample, own):
+                if accuracy > before[0]:
+                    continue
+                break
+            level += sample > max(own / 2, MARGIN) and self._population(level + 1) is not None
+            size = subsample.size if level == before[1] else size
+            size = int(size * np.clip(own / 0.5, 1.5 if level == before[1] else 1, MOST_GROWTH))
+            if subsample.is_whole and (accuracy, level) == before[:2]:
                 break
         return table.without_far_moments(self.tolerance).take(kinds)
 
@@ -215,14 +221,16 @@ class NestedApproximation:
             work = REPLICATES * n * (sampler.cost / draws + sampler.draw_cost)
             if REPLICATES * n * len(inner) > MAX_NUMBERS or work > 2 * MAX_WORK:
                 return
-            level += n // draws > population.p.shape[1] and self._population(level + 1) is not None
+            level += (
+                REPLICATES * n // draws > len(population)
+                and self._population(level + 1) is not None
+            )
 
     def _sample(
         self, population: Population, sampler: Sampler, size: int, draws: int
     ) -> WeightedSample:
         """About `size` values of θ in each replicate, each with several evenly spread draws."""
-        subsample = population.take(size, signed=False)
-        weights, point = subsample.weights, subsample.point
+        weights, point = population.independent(size)
         draws *= max(1, 1 << (size // weights.shape[1]).bit_length() - 1)  # where θ has few values
         normal, spread = nested_scores(weights.shape[1], draws, sampler.dimensions, seed=2)
         if len(weights) == 1:
@@ -249,15 +257,11 @@ class NestedApproximation:
         return point | {name: x[:, 0] for name, x in drawn.items()}
 
 
-def _read(over: Subsample, accuracy: int, of: Marginals) -> tuple[Array, Array, Array]:
-    """Values and errors [figure, row], and the part of the error that is the tables' own."""
+def _read(over: Subsample, accuracy: int, of: Marginals) -> Reading:
     with np.errstate(all="ignore"):
-        pieces = batches(over.point, over.weights.size, of.cost + 1)
+        pieces = batches(over.point, over.size, of.cost + 1)
         parts = [of.given(point, i.stop - i.start, accuracy) for point, i in pieces]
-        conditionals = parts[0].joined(parts)
-        values, errors = mixture_summaries(conditionals, over, of.link)
-        rough = abs(over.expected(conditionals.error)).mean(axis=-1)
-        return values, errors, np.broadcast_to(rough, values.shape[1:])
+        return mixture_summaries(parts[0].joined(parts), over, of.link)
 
 
 def _floored(errors: Array, values: Array) -> Array:

@@ -28,9 +28,9 @@ def around_mode(density: Density, mode: Component) -> tuple[Array, Point]:
 
 def typical_points(outer: Approximation, cost: int) -> tuple[Array, Point]:
     size = int(np.clip(CHECK_WORK / cost, *CHECKED))
-    names = list(outer.summaries)
-    few = Population.of(next(outer.refinements(set(names))), names).take(size, signed=False)
-    return few.weights.ravel() / len(few.weights), few.point
+    ranges = {name: outer.block.ranges[name] for name in outer.summaries}
+    weights, point = Population.of(next(outer.refinements(ranges.keys())), ranges).independent(size)
+    return weights.ravel() / len(weights), point
 
 
 def log_marginals(block: Block, integral: Integral, point: Point) -> Array:

@@ -5,10 +5,12 @@ Averaging whole distributions is Rao-Blackwellisation: only θ is left to add an
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.inference.nested import controls
 from gridbayes.inference.nested.conditionals import (
     Conditionals,
     DiscreteConditionals,
@@ -16,7 +18,7 @@ from gridbayes.inference.nested.conditionals import (
     NormalConditionals,
 )
 from gridbayes.inference.nested.subsample import Subsample
-from gridbayes.inference.sample import QUANTILE_TARGET, replicate_error
+from gridbayes.inference.sample import MOMENT_TARGET, QUANTILE_TARGET, replicate_error
 from gridbayes.inference.summary import LEVELS
 from gridbayes.numerics.special import ndtri
 
@@ -24,41 +26,68 @@ CHANCES = np.array(list(LEVELS.values()))[:, None]
 SCORES = ndtri(CHANCES)
 CLOSE = 0.02  # in normal scores: from here one step of Newton's method is exact enough
 MAX_STEPS = 60
-CONTROL_TERMS = 90
+NOISY = 0.5  # of its target: the error from which a figure gets a control variate
 
 
-def mixture_summaries(of: Conditionals, over: Subsample, link: Link | None) -> tuple[Array, Array]:
-    """The values and errors of link(y): its mean, its sd and the standard quantiles."""
-    mean, variance = _moments(of, link)
-    # About a typical mean, or rounding would give an error to a value that is certain or near 1e9.
-    origin = np.nan_to_num(np.median(mean[:, :: 1 + mean.shape[1] // 16], axis=1, keepdims=True))
-    mean = mean - origin
-    means = over.expected(mean)
-    variances = over.expected(variance + np.square(mean - means.mean(axis=1, keepdims=True)))
-    sd = np.sqrt(np.maximum(variances.mean(axis=1), 0))
-    inner = abs(over.expected(of.error)).mean(axis=-1)
+class Reading(NamedTuple):
+    """The figures [figure, row], and their errors from three sources."""
+
+    values: Array
+    sample: Array  # the whole sample of θ
+    subsample: Array
+    rule: Array  # the conditionals' own
+
+
+def mixture_summaries(of: Conditionals, over: Subsample, link: Link | None) -> Reading:
+    """Of link(y): its mean, its sd and the standard quantiles."""
+    rough = abs(over.expected(of.error)).mean(axis=-1)
+    plain = _conditional_moments(of, None)
+    moments = _moments(over, *(_conditional_moments(of, link) if link else plain)[:2], rough)
     if isinstance(of, DiscreteConditionals):
-        quantiles, spread = _discrete_quantiles(of, over), np.zeros((len(LEVELS), len(sd)))
+        found = _discrete_quantiles(of, over)
+        quantiles = np.array([found, *[0 * found] * 3])
     else:
-        quantiles, spread = _continuous_quantiles(of, over, inner)
-    ends = np.stack([quantiles - spread, quantiles, quantiles + spread])
+        quantiles = _continuous_quantiles(of, over, plain, rough)
     if link is not None:
-        ends = link(ends[..., None])[..., 0]
-        ends[1] = np.sort(ends[1], axis=0)  # the levels are symmetric, so a falling link swaps them
-    errors = [replicate_error(means, 1), replicate_error(variances, 1) / (2 * sd + 1e-300)]
-    return np.vstack([origin[:, 0] + means.mean(axis=1), sd, ends[1]]), np.vstack(
-        [errors + sd * inner, abs(ends[2] - ends[0]) / 2]
-    )
+        y, errors = quantiles[0, ..., None], quantiles[1:, ..., None]
+        quantiles = np.concatenate([[link(y)], abs(link(y + errors) - link(y - errors)) / 2])[
+            ..., 0
+        ]
+        # The levels are symmetric, so a falling link swaps them.
+        quantiles = np.where(quantiles[0, 0] > quantiles[0, -1], quantiles[:, ::-1], quantiles)
+    return Reading(*np.concatenate([moments, quantiles], axis=1))
 
 
-def _moments(of: Conditionals, link: Link | None) -> tuple[Array, Array]:
-    """[row, N]: the conditional means and variances."""
+def _conditional_moments(of: Conditionals, link: Link | None) -> Array:
+    """[mean, sd or skewness, row, N]"""
     if link is None and isinstance(of, NormalConditionals):
-        return of.centre, np.square(of.scale)
+        return np.array(np.broadcast_arrays(of.centre, of.scale, 0))
     y, p = of.masses()
     x = y if link is None else np.where(p > 0, link(y), 0.0)
     mean = (p * x).sum(axis=0)
-    return mean, (p * np.square(x - mean)).sum(axis=0)
+    squares = p * np.square(x := x - mean)
+    sd = np.sqrt(squares.sum(axis=0))
+    return np.array([mean, sd, np.nan_to_num(np.einsum("k...,k...->...", squares, x) / sd**3)])
+
+
+def _moments(over: Subsample, mean: Array, sd: Array, rough: Array) -> Array:
+    """A `Reading` of the mean and the sd."""
+    # About a typical mean, or rounding would give an error to a value that is certain or near 1e9.
+    origin = np.nan_to_num(mean[:, over.weights[0].argmax()])
+    means = over.expected(mean := mean - origin[:, None])
+    mean = mean - (shift := means.mean(axis=1))[:, None]
+    squares = mean * mean + sd * sd
+    variances, noise = over.expected(squares), over.error(np.array([mean, squares]))
+    typical = abs(variances.mean(axis=1))
+    if len(rows := np.flatnonzero(noise[1] > 2 * NOISY * MOMENT_TARGET * typical)):
+        unit = typical[rows, None]
+        found, left = controls.mean_square(over, mean[rows] / unit**0.5, sd[rows] / unit**0.5)
+        better = (left := left * typical[rows]) < noise[1, rows]
+        variances[rows[better]], noise[1, rows[better]] = (found * unit)[better], left[better]
+    spread = np.sqrt(np.maximum(variances.mean(axis=1), 0))
+    errors = np.array([replicate_error(np.array([means, variances]), axis=2), noise])
+    errors[:, 1] /= 2 * spread + 1e-300
+    return np.array([[origin + shift, spread], *errors, [spread * rough] * 2])
 
 
 def mixture_quantiles(
@@ -66,8 +95,16 @@ def mixture_quantiles(
 ) -> tuple[Array, Array, Array]:
     """Points near the quantiles, and the chance below and the density at each [..., replicate].
 
-    By Newton's method on the normal score, inside a bracket. Where that fails the chance is NaN.
+    Where the search fails the chance is NaN.
     """
+    y, below, density = _near_quantiles(of, expected)
+    return y, expected(below), expected(density)
+
+
+def _near_quantiles(
+    of: Conditionals, expected: Callable[[Array], Array]
+) -> tuple[Array, Array, Array]:
+    """The same before averaging. By Newton's method on the normal score, inside a bracket."""
     # A robust first guess, since the conditionals' own moments may have heavy tails over θ.
     middle = np.median(of.centre, axis=1, keepdims=True)
     width = expected(np.log(np.hypot(of.scale, of.centre - middle))).mean(axis=-1)
@@ -75,15 +112,16 @@ def mixture_quantiles(
     y = middle[:, 0] + 1.1 * stride * SCORES
     low, high = np.full((2, *y.shape), np.inf) * [[[-1]], [[1]]]
     for _ in range(MAX_STEPS):
-        below, density = map(expected, of.cumulative(y[..., None]))
-        step, short = _newton_step(below, density)
+        below, density = of.cumulative(y[..., None])
+        step, short = _newton_step(expected(below), expected(density))
         if ((close := abs(short) < CLOSE) | np.isnan(short)).all():
             break
         low, high, stride = np.where(short > 0, y, low), np.where(short > 0, high, y), 2 * stride
         inside = (y + step >= low) & (y + step <= high) & (abs(step) < stride)
         halved = np.where(np.isfinite(high - low), (low + high) / 2, y + np.sign(short) * stride)
         y = np.where(inside, y + step, np.where(close, y, halved))
-    return y, np.where(close[..., None], below, np.nan), density
+    below[~close] = np.nan
+    return y, below, density
 
 
 def _newton_step(below: Array, density: Array) -> tuple[Array, Array]:
@@ -93,45 +131,39 @@ def _newton_step(below: Array, density: Array) -> tuple[Array, Array]:
     return (SCORES - score) * pace, SCORES - score
 
 
-def _continuous_quantiles(of: Conditionals, over: Subsample, inner: Array) -> tuple[Array, Array]:
-    def finished() -> tuple[Array, Array]:
-        step, short = _newton_step(below, density)
-        error = (replicate_error(below, axis=-1) + inner / 2) / abs(density.mean(axis=-1))
-        return np.where(np.isfinite(step), y + step, y), np.nan_to_num(
-            error + abs(step * short) / 2, nan=np.inf
+def _continuous_quantiles(of: Conditionals, over: Subsample, moments: Array, rough: Array) -> Array:
+    """A `Reading` of them."""
+
+    def reading() -> Array:
+        (step, short), slope = _newton_step(*found), abs(found[1].mean(axis=-1))
+        sample, subsample = replicate_error(found[0], axis=-1), noise[0] + abs(step) * noise[1]
+        errors = [sample / slope, subsample / slope + abs(step * short) / 2, rough / 2 / slope]
+        return np.array(
+            [y + np.nan_to_num(step, posinf=0, neginf=0), *np.nan_to_num(errors, nan=np.inf)]
         )
 
-    y, below, density = mixture_quantiles(of, over.expected)
-    quantiles, errors = finished()
-    width = (quantiles[-1] - quantiles[0]) / (SCORES[-1] - SCORES[0])
-    sharp = np.flatnonzero((errors > QUANTILE_TARGET * width / 2).any(axis=0) & (inner < 1e-3))
-    if not len(sharp) or over.weights.shape[1] >= over.population.p.shape[1]:
-        return quantiles, errors
-    mean, variance = (x[sharp] for x in _moments(of, None))
-    noise = _subsampling_error(over, y[:, sharp], mean, np.sqrt(variance))
-    below[:, sharp] -= noise[0]
-    density[:, sharp] -= noise[1]
-    controlled, left = finished()  # which is no better where conditionals are far from Normal
-    return np.where(left < errors, controlled, quantiles), np.minimum(left, errors)
-
-
-def _subsampling_error(over: Subsample, y: Array, mean: Array, sd: Array) -> Array:
-    """[chance or density, level, row, replicate], from a control variate.
-
-    A label with many rows is known far better given θ than overall, so its conditional chance is
-    no polynomial in θ. Its conditional mean and sd still are. Normals with those can be
-    averaged over the whole sample, which shows how far the subsample's average is out.
-    """
-    rows, whole = len(mean), []
-    powers, coefficients, fitted = over.regression(np.nan_to_num([*mean, *sd]), CONTROL_TERMS)
-
-    def chances(fit: Array) -> Array:
-        return np.array(NormalConditionals(fit[:rows], abs(fit[rows:])).cumulative(y[..., None]))
-
-    for replicate in range(len(over.weights)):
-        pieces = over.population.pieces(replicate, powers, width=3 * rows)
-        whole.append(sum(np.nan_to_num(chances(coefficients @ terms)) @ p for p, terms in pieces))
-    return np.asarray(over.expected(chances(fitted)) - np.stack(whole, axis=-1))
+    y, *at_y = _near_quantiles(of, over.expected)
+    found, noise = over.expected(x := np.array(at_y)), over.error(x)
+    first = reading()
+    width = (y[-1] - y[0]) / (SCORES[-1] - SCORES[0])
+    rows = np.flatnonzero((first[2] > NOISY * QUANTILE_TARGET * width).any(axis=0))
+    if not len(rows) or over.is_whole:
+        return first
+    (mean, sd, skewness), middle, unit = moments[:, rows], y[1, rows, None], width[rows, None]
+    control = controls.chances(
+        (y[:, rows] - middle.T) / unit.T, over.expected(skewness).mean(axis=1)
+    )
+    x = np.concatenate([x[0][:, rows], x[1][:, rows] * unit])
+    (each, left), k = (
+        controls.controlled(over, x, (mean - middle) / unit, sd / unit, control),
+        len(y),
+    )
+    found[:, :, rows], noise[:, :, rows] = (
+        [each[:k], each[k:] / unit],
+        [left[:k], left[k:] / unit.T],
+    )
+    second = reading()  # which is no better where conditionals are far from Normal
+    return np.where(second[2] < first[2], second, first)
 
 
 def _discrete_quantiles(of: DiscreteConditionals, over: Subsample) -> Array:

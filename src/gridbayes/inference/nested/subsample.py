@@ -1,146 +1,189 @@
 """A few values of θ that stand for a large weighted sample of them.
 
 Points are thinned systematically, along a space-filling curve. Their weights are then calibrated,
-as in a survey's regression estimator, so that all polynomials up to some degree have the whole
-sample's expectations. A smooth function of θ is nearly such a polynomial, so little is lost.
-Weights may come out negative.
+as in a survey's regression estimator, so that many polynomials have the whole sample's
+expectations. A smooth function of θ is nearly such a polynomial, so little is lost, and its
+leave-one-out residuals show how much. Weights may come out negative.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import product
-from math import comb
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property
 
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.formula.properties import Range
 from gridbayes.formula.tree import Variable
 from gridbayes.inference.latent import Point
 from gridbayes.inference.sample import WeightedSample
-from gridbayes.numerics.polynomials import monomials, total_degree
+from gridbayes.inference.surrogate import ranked_terms
+from gridbayes.numerics.polynomials import monomials
 from gridbayes.numerics.resampling import systematic, thin
-from gridbayes.numerics.special import ndtr
 
 POINTS_PER_TERM = 3  # fewer would let calibration add more noise than it removes
 POINTS_PER_TERM_UNSIGNED = 24  # with so many, hardly any weight comes out negative
-MAX_DEGREE, MAX_TERMS = 6, 220
+MAX_TERMS = 130  # more gain little, and every point of the whole sample pays for each
 LINEAR = 4.0  # coordinates are linear in θ for this many sds, and logarithmic beyond
+LENGTH = 2.0  # sds along each axis, over which a function of θ is expected to change
+RIDGE = 1e-4  # the variance of its roughness, relative to that change
 WIDE = 2.0  # e-folds; over a narrower range any power of θ serves
 LOPSIDED = 1.3  # the ratio of two tails' lengths
-STABLE = 1.5  # the most that the weights' sizes may add up to
 FURTHEST = 20.0  # sds, beyond which a point is no more worth keeping: the sd may not exist
-EVENNESS = 0.75  # points are kept by this power of their weight, so that some lie in the tails
-LIGHTEST = 1e-6  # the share of the variance that may be left out with the lightest points
+# Points are kept by these powers of their weight, so that some lie far out, where rare events do.
+TEMPERING, SHARES = np.array([0.8, 0.3]), np.array([0.75, 0.25])
+LIGHTEST = 1e-7  # the share of the variance that is left out with the lightest points
 TILE = 2**17  # numbers that fit the cache
 
 
 class Population:
-    """The whole sample. Its arrays are [replicate, point]."""
+    """The whole sample, with its replicates end to end. Each one's weights `p` add up to 1."""
 
-    def __init__(self, p: Array, values: Point) -> None:
-        self.p, self.values, typical = p, values, systematic(p, 256)
-        columns, reach = [], np.ones(p.shape)
-        for x in values.values():
-            reach += np.square(_standardised(x, typical).clip(-FURTHEST, FURTHEST)) / len(values)
-            z = _standardised(_straightened(x, typical), typical)
-            columns.append(np.arcsinh(z / LINEAR))
-        self.coordinates = np.array(columns).reshape(len(values), *p.shape)
-        self._importance = p * reach  # far points weigh more in an sd
-        self._order = _along_a_curve(LINEAR * self.coordinates)
-        self._moments: dict[int, Array] = {}
+    def __init__(self, p: Array, values: Point, bounded: Sequence[bool]) -> None:
+        """From arrays [replicate, point]. Functions of θ bend most along its `bounded` parts."""
+        x, typical = np.reshape([*values.values()], (len(values), p.size)), systematic(p, 256)
+        far = np.square(_standardised(x, typical).clip(-FURTHEST, FURTHEST)).sum(axis=0)
+        importance = p.ravel() * (1 + far / max(len(x), 1))  # far points weigh more in an sd
+        rising = np.sort(importance)
+        least = rising[np.searchsorted(rising.cumsum(), LIGHTEST * len(p))]
+        kept = np.flatnonzero(importance >= least)
+        self.replicate, self._importance = kept // p.shape[1], importance[kept]
+        self._ends = np.searchsorted(self.replicate, np.arange(len(p) + 1))
+        self.p = p.ravel()[kept] / np.bincount(self.replicate, p.ravel()[kept])[self.replicate]
+        self.values = dict(zip(values, x := x[:, kept], strict=True))
+        first = np.argsort(np.logical_not(bounded), kind="stable")
+        self._z = _coordinates(x[first], self.p / len(p))
+        self._order = _along_a_curve(self._z)
+        self.powers = ranked_terms(tuple(sorted(bounded, reverse=True)))[:MAX_TERMS]
+        self._moments = np.empty((len(p), 0))
 
     @classmethod
-    def of(cls, sample: WeightedSample, names: Sequence[str]) -> "Population":
-        p, *values = sample.flat(*map(Variable, names))
-        return cls(p, dict(zip(names, values, strict=True)))
+    def of(cls, sample: WeightedSample, ranges: Mapping[str, Range]) -> "Population":
+        p, *values = sample.flat(*map(Variable, ranges))
+        bounded = [bool(np.isfinite(ends).any()) for ends in ranges.values()]
+        return cls(p, dict(zip(ranges, values, strict=True)), bounded)
 
-    def take(self, size: int, signed: bool = True) -> "Subsample":
-        """About `size` points in each replicate."""
-        index, weights = np.zeros((len(self.p), size), int), np.zeros((len(self.p), size))
-        for r, p in enumerate(self.p):
-            chances = _chances(self._importance[r] ** EVENNESS, size)
-            order = self._order[r]
-            kept = order[thin(chances[order], (r + 0.5) / len(self.p))[:size]]
-            index[r], index[r, : len(kept)] = p.argmax(), kept
-            weights[r, : len(kept)] = p[kept] / chances[kept]
+    def __len__(self) -> int:
+        return len(self.p)
+
+    @property
+    def replicates(self) -> int:
+        return len(self._moments)
+
+    def take(self, size: int) -> "Subsample":
+        """About `size` points, which serve all the replicates."""
+        index, chances = self._thinned(self._order, size, 0.5)
+        weights = self.p[index] / chances / self.replicates
+        # A point that was sure to be kept stands only for itself, and so for its own replicate.
+        own = self.replicate[index] == np.arange(self.replicates)[:, None]
+        each = weights * (1 - chances + chances * self.replicates * own)
+        return Subsample(self, index, chances, each, len(index) // POINTS_PER_TERM)
+
+    def independent(self, size: int) -> tuple[Array, Point]:
+        """Weights [replicate, i], none negative, on about `size` of each replicate's own points."""
+        index, weights = np.zeros((self.replicates, size), int), np.zeros((self.replicates, size))
+        for r in range(self.replicates):
+            order = self._order[self.replicate[self._order] == r]
+            kept, chances = self._thinned(order, size, (r + 0.5) / self.replicates)
+            terms, plain = len(kept) // POINTS_PER_TERM_UNSIGNED, self.p[kept] / chances
+            few = Subsample(self, kept, chances, np.tile(plain, (self.replicates, 1)), terms)
+            index[r], index[r, : len(kept)] = kept[plain.argmax()], kept
+            weights[r, : len(kept)] = np.maximum(few.weights[r], 0)
         used = weights.any(axis=0)
-        index, weights = index[:, used], weights[:, used] / weights.sum(axis=1, keepdims=True)
-        if size < np.count_nonzero(self.p, axis=1).max():
-            each = POINTS_PER_TERM if signed else POINTS_PER_TERM_UNSIGNED
-            terms = size / each
-            while terms >= 1:  # far points can make a high degree unstable
-                calibrated = self._calibrated(index, weights, powers := self.powers(terms))
-                if abs(calibrated).sum(axis=1).max() < STABLE:
-                    weights = calibrated
-                    break
-                terms = len(powers) - 1
-        if not signed:
-            weights = np.maximum(weights, 0) / np.maximum(weights, 0).sum(axis=1, keepdims=True)
-        return Subsample(self, index, weights)
+        point = {name: x[index[:, used]].ravel() for name, x in self.values.items()}
+        return weights[:, used] / weights.sum(axis=1, keepdims=True), point
 
-    def powers(self, most: float) -> Array:
-        """All the terms up to the highest degree that has no more than so many."""
-        d, most = len(self.coordinates), min(most, MAX_TERMS)
-        return total_degree(
-            d, max((k for k in range(MAX_DEGREE + 1) if comb(d + k, d) <= most), default=0)
-        )
+    def _thinned(self, order: Array, size: int, offset: float) -> tuple[Array, Array]:
+        """Some of these points, and the chance that each had of being kept."""
+        tempered = self._importance[order] ** TEMPERING[:, None]
+        chances = _chances(SHARES / tempered.sum(axis=1) @ tempered, size)
+        kept = thin(chances, offset)[:size]
+        return order[kept], chances[kept]
 
-    def pieces(
-        self, replicate: int, powers: Array, width: int = 0
-    ) -> Iterator[tuple[Array, Array]]:
-        """The weights and the terms [term, point] of the points that matter, a tile at a time."""
-        kept = np.flatnonzero(self._importance[replicate] > LIGHTEST * 10 / self.p.shape[1])
-        for piece in np.array_split(kept, 1 + len(kept) * max(len(powers), width) // TILE):
-            yield self.p[replicate, piece], monomials(self.coordinates[:, replicate, piece], powers)
+    def terms(self, points: Array | slice, count: int) -> Array:
+        """[term, point], in single precision, since they only help to cancel noise."""
+        return monomials(self._z[:, points], self.powers[:count])
 
-    def _calibrated(self, index: Array, weights: Array, powers: Array) -> Array:
-        if len(powers) not in self._moments:
-            sums = np.array(
-                [sum(t @ p for p, t in self.pieces(r, powers)) for r in range(len(self.p))]
-            )
-            self._moments[len(powers)] = sums / sums[:, :1]
-        calibrated = []
-        for r, (wanted, own) in enumerate(zip(self._moments[len(powers)], weights, strict=True)):
-            terms = monomials(self.coordinates[:, r, index[r]], powers)
-            calibrated.append(own * (1 + _solved(terms, own, wanted - terms @ own) @ terms))
-        return np.array(calibrated)
+    def tiles(self, count: int, width: int = 0) -> Iterator[tuple[int, Array, Array]]:
+        """The whole sample in pieces: each one's replicate, weights and terms."""
+        step = max(TILE // max(count, width), 64)
+        for r, (start, stop) in enumerate(zip(self._ends, self._ends[1:], strict=False)):
+            for piece in (slice(i, min(i + step, stop)) for i in range(start, stop, step)):
+                yield r, self.p[piece].astype(np.float32), self.terms(piece, count)
+
+    def moments(self, count: int) -> Array:
+        """[replicate, term]"""
+        if self._moments.shape[1] < count:
+            sums = np.zeros((self.replicates, count))
+            for r, p, terms in self.tiles(count):
+                sums[r] += terms @ p
+            self._moments = sums / sums[:, :1]
+        return self._moments[:, :count]
 
 
-@dataclass(frozen=True, eq=False)
 class Subsample:
-    population: Population
-    index: Array  # [replicate, i]
-    weights: Array
+    """N values of θ in their order along the curve, with `weights[replicate, N]`."""
 
-    @cached_property
-    def point(self) -> Point:
-        """θ, with the replicates end to end."""
-        values = self.population.values.items()
-        return {name: np.take_along_axis(x, self.index, axis=1).ravel() for name, x in values}
+    def __init__(
+        self, population: Population, index: Array, chances: Array, weights: Array, terms: int
+    ) -> None:
+        self.population, self._left_out = population, np.sqrt(1 - chances)
+        self.point = {name: x[index] for name, x in population.values.items()}
+        self.size, self.is_whole = len(index), len(index) == len(population)
+        powers = population.powers[: 1 if self.is_whole else max(terms, 1)]
+        self.terms = t = population.terms(index, len(powers)).astype(float)
+        weighted = t * weights.mean(axis=0)
+        gram = weighted @ t.T + np.diag(_penalties(powers) / self.size)
+        self._solver = np.linalg.solve(gram, weighted)  # from values to coefficients
+        self.weights = weights + (population.moments(len(t)) - weights @ t.T) @ self._solver
 
     def expected(self, x: Array) -> Array:
         """[..., replicate], of x[..., N]."""
-        x = np.broadcast_to(x, (*x.shape[:-1], self.weights.size))
-        return np.asarray(
-            np.einsum("...ri,ri->...r", x.reshape(*x.shape[:-1], *self.weights.shape), self.weights)
-        )
+        return np.asarray(np.broadcast_to(x, (*x.shape[:-1], self.size)) @ self.weights.T)
 
-    def regression(self, y: Array, most: int) -> tuple[Array, Array, Array]:
-        """Of y[row, N] on polynomials in θ: their powers, coefficients [row, term] and fit."""
-        powers = self.population.powers(min(most, self.weights.shape[1] / POINTS_PER_TERM))
-        at = np.take_along_axis(self.population.coordinates, self.index[None], axis=2)
-        terms, weights = (
-            monomials(at.reshape(len(at), self.weights.size), powers),
-            abs(self.weights.ravel()),
-        )
-        coefficients = _solved(terms, weights, terms @ (y * weights).T).T
-        return powers, coefficients, coefficients @ terms
+    def coefficients(self, x: Array) -> Array:
+        """[..., term], of the polynomial that fits x[..., N]."""
+        return np.asarray(x @ self._solver.T)
+
+    def residuals(self, x: Array) -> Array:
+        """Each from the polynomial that fits the other points."""
+        return np.asarray((x - self.coefficients(x) @ self.terms) * self._inflation)
+
+    @cached_property
+    def _inflation(self) -> Array:
+        leverage = np.einsum("ki,ki->i", self._solver, self.terms)
+        return np.asarray(1 / np.maximum(1 - leverage, 1e-3))
+
+    def error(self, x: Array) -> Array:
+        """Three standard errors of the expectation of x[..., N], against the whole sample's.
+
+        By successive differences, as is usual for a systematic sample.
+        """
+        steps = np.diff(self.residuals(x) * (self.weights.mean(axis=0) * self._left_out))
+        return np.asarray(3 * np.sqrt(np.einsum("...i,...i->...", steps, steps) / 2))
+
+
+def _penalties(powers: Array) -> Array:
+    """Of a ridge regression that has a Gaussian kernel's prior on the terms above a quadratic."""
+    factorials = np.cumprod(np.maximum(np.arange(powers.max(initial=0) + 1), 1.0))
+    degree = powers.sum(axis=1)
+    return np.asarray(RIDGE * factorials[powers].prod(axis=1) * (degree > 2) + 1e-8 * (degree > 0))
+
+
+def _coordinates(x: Array, p: Array) -> Array:
+    """Uncorrelated, light-tailed and in units of `LENGTH`. The first are left unmixed."""
+    typical = systematic(p, 256)
+    z = _standardised(np.reshape([_straightened(row, typical) for row in x], x.shape), typical)
+    z = np.arcsinh(z.clip(-1e30, 1e30).astype(np.float32) / LINEAR)
+    z -= (z @ p).astype(np.float32)[:, None]
+    factor = np.linalg.cholesky((z * p) @ z.T + 1e-9 * np.eye(len(z))) * LENGTH * len(z) ** 0.5
+    return np.asarray(np.linalg.inv(factor).astype(np.float32) @ z)
 
 
 def _standardised(x: Array, typical: Array) -> Array:
-    low, middle, high = np.quantile(x.flat[typical], [0.16, 0.5, 0.84])
-    return np.asarray((x - middle) / ((high - low) / 2 or np.ptp(x) or 1))
+    ranked = np.sort(x[:, typical])
+    low, middle, high = ranked[:, [len(typical) // 6, len(typical) // 2, -len(typical) // 6]].T
+    unit = np.where(high > low, (high - low) / 2, np.ptp(x, axis=1) + 1e-300)
+    return np.asarray((x - middle[:, None]) / unit[:, None])
 
 
 def _straightened(x: Array, typical: Array) -> Array:
@@ -148,33 +191,37 @@ def _straightened(x: Array, typical: Array) -> Array:
 
     Not so a scale that may vanish, known by its log's long lower tail: near 0 all is smooth in it.
     """
-    if not (x > 0).all():
+    if not x.min() > 0:
         return x
-    low, middle, high = np.quantile(np.log(x.flat[typical]), [0.02, 0.5, 0.98])
+    edge = len(typical) // 50
+    low, middle, high = np.log(np.sort(x[typical])[[edge, len(typical) // 2, -edge - 1]])
     return x if middle - low > LOPSIDED * (high - middle) or high - low < WIDE else np.log(x)
 
 
 def _along_a_curve(z: Array) -> Array:
-    """Morton's order [replicate, i] of z[axis, replicate, i], which keeps neighbours together."""
-    bits = min(10, 30 // max(len(z), 1))
-    cells, key = (ndtr(z / 1.5) * (2**bits - 1)).astype(np.int64), np.zeros(z.shape[1:], np.int64)
-    for bit, cell in product(reversed(range(bits)), cells):
-        key = key << 1 | cell >> bit & 1
-    return np.argsort(key, axis=1, kind="stable")
+    """Morton's order of the points z[axis, i], which keeps neighbours together."""
+    bits = min(10, 40 // max(len(z), 1))
+    cells = (np.tanh(z * len(z) ** 0.5) + 1) * (2**bits / 2.001)
+    keys = _spread_bits(bits, len(z))[cells.astype(np.intp)] << np.arange(len(z))[::-1, None]
+    return np.argsort(keys.sum(axis=0), kind="stable")
 
 
-def _solved(terms: Array, weights: Array, b: Array) -> Array:
-    """The weighted normal equations, with just enough of a ridge for terms that repeat."""
-    gram = (terms * weights) @ terms.T
-    return np.asarray(np.linalg.solve(gram + np.diag(1e-11 * np.diag(gram) + 1e-300), b))
+@cache
+def _spread_bits(bits: int, apart: int) -> Array:
+    numbers, places = np.arange(2**bits, dtype=np.int64)[:, None], np.arange(bits)
+    return np.asarray(((numbers >> places & 1) << places * apart).sum(axis=1))
 
 
 def _chances(size: Array, total: int) -> Array:
     """In proportion to `size` but never above 1, and adding up to no more than `total`."""
+    if total >= len(size):
+        return np.ones(len(size))
     chances = size * (total / size.sum())
     for _ in range(8):
         certain = chances >= 1
-        if certain.all() or not certain.any() or not (rest := chances[~certain].sum()):
+        if not (chances > 1).any():
             break
-        chances = np.where(certain, 1.0, chances * ((total - certain.sum()) / rest))
+        chances = np.where(
+            certain, 1.0, chances * ((total - certain.sum()) / chances[~certain].sum())
+        )
     return np.asarray(np.minimum(chances, 1))

@@ -1,0 +1,92 @@
+"""Control variates for a mixture over θ.
+
+A label with many rows is known far better given θ than overall, so its conditional chance of lying
+below a point is no polynomial in θ. Its conditional mean and sd still nearly are. Distributions with
+the fitted means and sds are cheap to average over the whole sample, which leaves only their
+difference from the true ones to the subsample. Arrays are [figure, row, N].
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gridbayes.belief import Array
+from gridbayes.inference.nested.subsample import Subsample
+
+Control = Callable[[Array, Array], Array]  # from conditional means and sds
+
+# Φ(z) is within 0.0002 of (1 + tanh(a z + b z³)) / 2, which is some twenty times quicker.
+SLOPE, CUBIC = 0.7988, 0.0353
+REACH = 4.0  # sds, beyond which that is level
+MOST_SKEW = 0.6  # up to which a skewed version of it still rises
+
+
+def controlled(
+    over: Subsample, x: Array, mean: Array, sd: Array, control: Control
+) -> tuple[Array, Array]:
+    """The expectation of x [figure, row, replicate], and its error against the whole sample's.
+
+    The means and sds must be about 1 in size, since the work is done in single precision.
+    """
+    known = np.nan_to_num([mean, sd])
+    least = np.maximum(known[1].min(axis=1, keepdims=True), 1e-6).astype(np.float32)
+    coefficients = over.coefficients(known).astype(np.float32)
+
+    def at(fitted: Array) -> Array:
+        mean, sd = fitted.astype(np.float32, copy=False)
+        return control(mean, np.maximum(sd, least))
+
+    whole = np.zeros((*x.shape[:2], over.population.replicates))
+    for replicate, p, terms in over.population.tiles(len(over.terms), width=3 * len(mean)):
+        whole[..., replicate] += at(coefficients @ terms) @ p
+    left = x - at(coefficients @ over.terms.astype(np.float32))
+    return whole + over.expected(left), over.error(x - at(known - over.residuals(known)))
+
+
+def mean_square(over: Subsample, mean: Array, sd: Array) -> tuple[Array, Array]:
+    """Its expectation [row, replicate] and error.
+
+    A rare event has much of its variance past the largest square in the subsample. What the fit
+    puts there is taken to be as far out, in proportion, as it is on the larger squares.
+    """
+    squares = mean * mean + sd * sd
+    largest = squares.max(axis=1, keepdims=True).astype(np.float32)
+
+    def control(mean: Array, sd: Array) -> Array:
+        fitted = mean * mean + sd * sd
+        return np.array([fitted, np.where(fitted > largest, fitted, 0)])
+
+    found, errors = controlled(over, np.array([squares, 0 * squares]), mean, sd, control)
+    left_out = np.square(mean - over.residuals(mean)) + np.square(sd - over.residuals(sd))
+    misfit = np.linalg.norm(squares - left_out, axis=1) / np.linalg.norm(squares, axis=1)
+    return found[0], errors[0] + abs(found[1].mean(axis=1)) * np.minimum(misfit, 1)
+
+
+def chances(y: Array, skewness: Array) -> Control:
+    """The chance below each y[level, row], and then about the density there.
+
+    Of a Normal that is skewed by the first term of the Cornish-Fisher expansion.
+    """
+    y = y[..., None].astype(np.float32)
+    bend = (SLOPE / 6 * skewness.clip(-MOST_SKEW, MOST_SKEW))[:, None].astype(np.float32)
+
+    def control(mean: Array, sd: Array) -> Array:
+        both = np.empty((2, len(y), *mean.shape), np.float32)
+        (below, density), precision = both, 0.5 / sd
+        z = np.subtract(y, mean, out=density)
+        z /= sd
+        z.clip(-REACH, REACH, out=z)
+        np.multiply(z, CUBIC, out=below)
+        below -= bend
+        below *= z
+        below += SLOPE
+        below *= z
+        below += bend
+        np.tanh(below, out=below)
+        np.subtract(1, np.square(below, out=density), out=density)
+        density *= precision
+        below += 1
+        below /= 2
+        return both.reshape(-1, *mean.shape)
+
+    return control
