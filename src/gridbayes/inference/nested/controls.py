@@ -1,8 +1,8 @@
 """Control variates for a mixture over θ.
 
 A label with many rows is known far better given θ than overall, so its conditional chance of lying
-below a point is no polynomial in θ. Its conditional mean and sd still nearly are. Distributions with
-the fitted means and sds are cheap to average over the whole sample, which leaves only their
+below a point is no polynomial in θ. Its conditional mean and sd still nearly are. Distributions
+with the fitted means and sds are cheap to average over the whole sample, which leaves only their
 difference from the true ones to the subsample. Arrays are [figure, row, N].
 """
 

@@ -19,7 +19,7 @@ SETTLED = 0.4  # a last step under this many sds, or log ratios of scale, leaves
 ROUGHLY = 1.2  # the same for a table, which is far less particular about its nodes
 WIDENING = 5.0  # the most that a scale grows in one step
 TRUSTED = 4.0  # sds: the longest step where the integrand is not concave
-CLIFF, LOPSIDED = 2.5, 2.0  # the most that a probe falls: this, and so many times its opposite
+STEEPEST = 1e8  # of a fall to a probe, which may be infinite
 SETBACK = 3.0  # a step that loses more log density than this has overshot
 
 
@@ -45,12 +45,6 @@ def on_axes(centre: Array, scale: Array) -> tuple[Placement, Array]:
     return Placement(centre.copy(), basis), np.log(scale).sum(axis=0)
 
 
-def _without_cliffs(rises: Array) -> Array:
-    """A steep fall to one side, as beside a Gamma of small shape, is no sign of a narrow peak."""
-    opposite = rises.reshape(-1, 2, *rises.shape[1:])[:, ::-1].reshape(rises.shape)
-    return np.asarray(np.fmax(rises, -CLIFF - LOPSIDED * np.fmin(abs(opposite), 1e8)))
-
-
 def _newton_step(slope: Array, precision: Array) -> tuple[Array, Array]:
     """The precision's Cholesky factor, and the step in its units.
 
@@ -70,25 +64,33 @@ def _newton_step(slope: Array, precision: Array) -> tuple[Array, Array]:
 
 
 def place(
-    f: Callable[[Array, Array], Array], centre: Array, scale: Array, settled: float = SETTLED
+    f: Callable[[Array, Array], Array],
+    centre: Array,
+    scale: Array,
+    widest: Array,
+    settled: float = SETTLED,
 ) -> tuple[Placement, Array]:
     """The placement and its log volume [label, N], from a first centre and scale [q, label, N].
 
     `f(u, points)` is the log integrand at u[q, node, label, i], for some of the N values of θ.
+    No scale grows past `widest[q]`.
     """
     q, n = len(centre), centre.shape[-1]
-    (found, log_volume), active = on_axes(centre, scale), np.arange(n)
+    (found, log_volume), active = on_axes(centre, np.minimum(scale, widest := widest[:, None, None])), np.arange(n)
     here, best, height = found, found.centre, np.full(log_volume.shape, -np.inf)
     volume = log_volume
     for turn in range(MAX_STEPS):
         values = f(here.at(REACH * stencil(q)), active)
         overshot = values[0] < height - SETBACK
-        slope, precision = derivatives(_without_cliffs(values[1:] - values[0]), q)
-        lower, step = _newton_step(np.nan_to_num(slope), np.nan_to_num(precision))
+        rises = np.fmin(np.fmax(values[1:] - values[0], -STEEPEST), STEEPEST)
+        lower, step = _newton_step(*derivatives(rises, q))
         if turn >= UNDAMPED:
             np.einsum("ii...->i...", lower)[...] **= 0.5
         basis = batched.solve_lower(lower[:, :, None], here.basis.swapaxes(0, 1)).swapaxes(0, 1)
         centre, shrink = here.centre + (basis * step).sum(axis=1), batched.log_determinant(lower)
+        if np.isfinite(widest).any():
+            excess = np.maximum(np.linalg.norm(basis, axis=1) / widest, 1)
+            basis, shrink = basis / excess[:, None], shrink + np.log(excess).sum(axis=0)
         moving = (abs(step).sum(axis=0) > settled) | (abs(shrink) > settled) | overshot
         if overshot.any():
             centre = np.where(overshot, best + (here.centre - best) / 4, centre)

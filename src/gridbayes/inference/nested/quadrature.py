@@ -33,6 +33,9 @@ MAX_CANDIDATES = 2048  # combinations of discrete effects
 FIRST_CANDIDATES = 16  # of a count with no upper bound; each level of the rule has twice as many
 ROWS_AT_ONCE = 4096
 FIRST_LEVEL = 2
+# On a log or logit scale a likelihood can fall from a cliff within a unit or two, however long the
+# tail on its other side, as under a Gamma of small shape. Nodes must be close enough to see that.
+WIDEST_LOG = 2.0
 
 
 def local_effects(block: Block) -> list[Parameter]:
@@ -64,6 +67,7 @@ class Effects:
         ]
         self.formulas: dict[str, Value] = {}  # each plate from its variable, with a row a label
         self.starts: list[tuple[Value, Value]] = []  # a first centre and scale for each variable
+        self.widest: list[float] = []  # and the most that its scale may be
         self.sites: Array | None = None  # see `Given.sites`; with them a search takes fewer steps
         everyone, ones = np.arange(self.labels), np.ones(self.labels)
         factors = [Factor(self._log_prior(node), everyone, ones) for node in nodes]
@@ -83,6 +87,7 @@ class Effects:
         transform = Transform(*prior.support())
         self.formulas[node.name] = transform.constrain(free)
         self.starts.append((not prior.truncated and prior.family.spread()) or (0.0, 1.0))
+        self.widest.append(WIDEST_LOG if transform.sides else np.inf)
         return prior.log_density_inside(self.formulas[node.name]) + transform.log_jacobian(free)
 
     def expand(self, value: Value, rows: int) -> tuple[Value, Array]:
@@ -153,6 +158,7 @@ class Given:
     ) -> tuple[Placement, Array]:
         """The search starts `offset` prior sds from the prior's centre, or else from the sites."""
         (centre, scale), sites = self.start, self.of.effects.sites
+        widest = np.array(self.of.effects.widest)
 
         def f(u: Array, points: Array) -> Array:
             return self(u) if len(points) == centre.shape[-1] else self.at(points)(u)
@@ -160,10 +166,10 @@ class Given:
         if sites is None or offset is not None:
             # A wide prior says little of the integrand's width, and a step of 1 is safer.
             step = np.minimum(scale, np.maximum(1, 1e-3 * scale))
-            return place(f, centre + (offset or 0) * scale, step, settled)
+            return place(f, centre + (offset or 0) * scale, step, widest, settled)
         pull, precision = sites[:, :, self.of.labels]
         variance = 1 / (precision + scale**-2.0)
-        return place(f, centre + variance * (pull - precision * centre), np.sqrt(variance), settled)
+        return place(f, centre + variance * (pull - precision * centre), np.sqrt(variance), widest, settled)
 
     def sites(self) -> Array:
         """[2, q, label, N]: precision × mean, and precision, of a Normal like each likelihood."""
