@@ -7,7 +7,7 @@ from scipy import special, stats
 import gridbayes as gb
 from gridbayes.inference.laplace.cornish_fisher import PROBES, CornishFisher
 from gridbayes.inference.laplace.stretch import Stretch
-from gridbayes.inference.nested.placement import place
+from gridbayes.inference.nested.placement import on_axes, place
 from gridbayes.inference.nested.rules import rule
 from gridbayes.inference.nested.subsample import Population
 from gridbayes.numerics.lattice import lattice
@@ -21,7 +21,8 @@ ONE = np.ones(())
 def log_integrals(f, centre, level):
     """Of f(u[q, node, label]) for each label, from a start of scale 1."""
     centre = centre[..., None]
-    found, log_volume = place(lambda u, _: f(u[..., 0])[..., None], centre, np.ones(centre.shape))
+    start, widest = on_axes(centre, np.ones(centre.shape)), np.full(len(centre), np.inf)
+    found, log_volume = place(lambda u, _: f(u[..., 0])[..., None], start, widest)
     nodes, log_weights = rule(level, len(centre))
     heights = f(found.at(nodes)[..., 0]) + log_weights[:, None]
     return special.logsumexp(heights, axis=0) + log_volume[:, 0]

@@ -6,10 +6,9 @@ prior stays exact. Each round's points are drawn from the last round's tempered 
 that polynomial before they help to fit the next. Points are u[point, dimension], unconstrained.
 """
 
-from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import product
-from math import comb
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 
@@ -22,8 +21,8 @@ from gridbayes.inference.importance.proposal import Component
 from gridbayes.inference.sample import MOMENT_TARGET
 from gridbayes.model.block import Block
 from gridbayes.numerics.lattice import lattice
-from gridbayes.numerics.polynomials import monomials, total_degree
-from gridbayes.numerics.resampling import systematic
+from gridbayes.numerics.polynomials import monomials, ranked_terms, roughness, total_degree
+from gridbayes.numerics.resampling import inclusion_chances, thin
 from gridbayes.numerics.special import ndtri
 
 TOLERANCE = MOMENT_TARGET / 2  # in sds; the sample has an error too
@@ -32,19 +31,17 @@ QUANTILE_UNIT = 3.3  # 1 over a Normal's density at its 5% quantile, and 3 times
 # point lies near the peak, and the power must be lower.
 TEMPERING = (0.1, 0.2, 0.3, 0.4, 0.4, 0.4)
 FURTHEST = 20.0  # sds, beyond which a point counts no more in an sd
-POINTS_PER_TERM = 2.5
+POINTS_PER_TERM = 1.8
 MAX_TERMS, MAX_POINTS = 700, 5000
 TRIAL_TERMS = 130  # with which the knees are chosen
-MAX_DEGREE = 12
-UNBOUNDED_COST = 1.5  # a power of a coefficient counts this much, since scales need higher ones
 DIRECT = (1500, 3000, 10_000, 25_000, 50_000, 100_000)  # points, by dimension, without a surrogate
 OVERHEAD = 1.2e7  # row evaluations that building one takes
 HEADROOM = 1.25, 1.0  # it may pass by this much the highest point that is so many times nearer
 PROGRESS = 0.7  # of the error in two rounds, without which no polynomial is likely to do
-RIDGE = 1e-12  # just enough for terms that nearly repeat
-SHARES = 1.0, 0.7, 0.45  # of the terms that the points allow; cross-validation picks one
+RIDGE, LENGTH = 1e-9, 4.0  # a faint prior that the log likelihood bends over so many sds
 STRAIGHT = 0.05  # an sd on the log scale, within which a coordinate needs no knee
-KNEES = (-3.0, -2.0, -1.2, -0.5, 0.2, 1.0)  # in sds from the mode
+TURNS = (2, -2, 1, -1)  # for an sd, its inverse, a variance or a gap, and a precision
+KNEES = (-0.5, -3.0, -2.0, -1.2, 0.2, 1.0)  # in sds from the mode; the turn is chosen at the first
 CANDIDATES = 2048  # in each replicate of the cloud from which points are drawn
 
 
@@ -53,7 +50,7 @@ class Polynomial:
     """Of whitened coordinates, out to a radius. Beyond that it falls away steeply.
 
     A scale τ acts through τ² + c, and so levels off as log τ falls. Its coordinate is therefore
-    bent at a knee: log(1 + exp(±2 (u − knee))), with the sign in `turns`, or 0 for none.
+    bent at a knee: log(1 + exp(turn × (u − knee))), with a turn of 0 for none.
     """
 
     knees: Array
@@ -88,14 +85,15 @@ class Polynomial:
 def _bent(u: Array, knees: Array, turns: Array) -> Array:
     bent = u.copy()
     for i in np.flatnonzero(turns):
-        bent[:, i] = np.logaddexp(0, 2 * turns[i] * (u[:, i] - knees[i]))
+        bent[:, i] = np.logaddexp(0, turns[i] * (u[:, i] - knees[i]))
     return bent
 
 
 @dataclass(frozen=True, eq=False)
 class EmulatedBlock(Block):
-    emulation: Value
-    error: float  # about the most that it moves a figure, in sds
+    exact: Block
+    emulation: Value = 0.0
+    error: float = 0.0  # about the most that it moves a figure, in sds
     log_concave = False
 
     @cached_property
@@ -104,7 +102,7 @@ class EmulatedBlock(Block):
 
     @cached_property
     def slack(self) -> list[Formula]:
-        return []
+        return self.exact.slack
 
     @cached_property
     def jumps(self) -> frozenset[str]:
@@ -122,25 +120,26 @@ def worth_emulating(dimensions: int, cost: float) -> bool:
 
 def emulated(block: Block, mode: Component) -> EmulatedBlock | None:
     """The block with a surrogate likelihood, if one proves faithful around its only mode."""
-    if block.discrete or block.slack or block.jumps or block.ragged_facts:
+    if block.discrete or block.jumps or block.ragged_facts:
         return None
-    prior, d = Density(Block(block.nodes, ()), {}, {}), len(mode.centre)
+    blank = EmulatedBlock(block.nodes, block.observations, block, maxima=block.maxima)
+    prior, d = Density(blank, {}, {}), len(mode.centre)
     likelihood, bounded = Program(block.log_likelihood), np.array(prior.sides) > 0
     placed, log_proposal = mode.place(ndtri(lattice(CANDIDATES, d)).reshape(d, -1))
     cloud = placed.T
-    log_prior, guess = prior(cloud), mode.log_density(cloud.T, spread=1.0)
+    log_prior = prior(cloud)
+    guess = np.where(log_prior > -np.inf, mode.log_density(cloud.T, spread=1.0), -np.inf)
     known, heights, polynomial = np.zeros(len(cloud), bool), np.full(len(cloud), -np.inf), None
     size = int(POINTS_PER_TERM * len(total_degree(d, 3 if d > 2 else 5)))
     errors: list[float] = []
     while known.sum() < MAX_POINTS:
         tempered = np.exp(TEMPERING[d - 1] * (guess - guess.max()) - log_proposal) * ~known
-        if np.count_nonzero(tempered) < size:
+        if len(picks := thin(chances := inclusion_chances(tempered, size))) < size / 2:
             return None
-        picks, counts = np.unique(systematic(tempered, size), return_counts=True)
         heights[picks] = np.fmax(likelihood(prior.values(cloud[picks])), -np.inf)
         known[picks] = True
         if polynomial:
-            log_volume = np.log(counts / tempered[picks]) - log_proposal[picks] - guess.max()
+            log_volume = -np.log(chances[picks]) - log_proposal[picks] - guess.max()
             true, found = np.exp(
                 np.add([heights[picks] + log_prior[picks], guess[picks]], log_volume)
             )
@@ -149,17 +148,11 @@ def emulated(block: Block, mode: Component) -> EmulatedBlock | None:
             if len(errors) > 3 and not min(errors[-2:]) < PROGRESS * min(errors[:-2]):
                 return None
             if error < TOLERANCE:
-                free = (
-                    Transform(*p.prior.support()).unconstrain(Variable(p.name))
+                ends = (
+                    Transform(*block.support(p)).unconstrain(Variable(p.name))
                     for p in block.continuous
                 )
-                return EmulatedBlock(
-                    block.nodes,
-                    block.observations,
-                    Formula(polynomial, tuple(free)),
-                    error,
-                    maxima=block.maxima,
-                )
+                return replace(blank, emulation=Formula(polynomial, tuple(ends)), error=error)
         used = known & np.isfinite(heights)
         posterior = heights[used] + log_prior[used]
         if used.sum() < size / 2:
@@ -203,7 +196,10 @@ def _fitted(u: Array, heights: Array, drop: Array, bounded: Array, mode: Compone
         design = monomials(z / radius, powers) * (inside := weights * (distance <= radius))
         unit = np.linalg.norm(design, axis=1, keepdims=True)
         design, target = design / unit, (heights - heights.max()) * inside
-        inverse = np.linalg.inv(design @ design.T + RIDGE * np.eye(len(design))) @ design
+        penalty = RIDGE * roughness(powers) * (LENGTH / radius) ** (2 * powers.sum(axis=1))
+        inverse = (
+            np.linalg.inv(design @ design.T + np.diag(1e-12 + penalty / unit[:, 0] ** 2)) @ design
+        )
         solved, leverage = inverse @ target, np.einsum("ij,ij->j", inverse, design)
         coefficients = solved / unit[:, 0]
         coefficients[0] += heights.max()
@@ -216,25 +212,16 @@ def _fitted(u: Array, heights: Array, drop: Array, bounded: Array, mode: Compone
 
     powers = ranked_terms(tuple(bounded[order]))[: int(min(len(u) / POINTS_PER_TERM, MAX_TERMS))]
     trial, sds = powers[:TRIAL_TERMS], np.linalg.norm(mode.basis, axis=1)
-    knees, turns = np.zeros((2, d))
-    least = fit(knees, turns, trial)[0]
-    bendable = np.flatnonzero(bounded & (sds > STRAIGHT)).tolist()
+    best = np.zeros((2, d))  # the knees and the turns
+
+    def bent(i: int, turn: float, knee: float) -> tuple[float, Array]:
+        other = best.copy()
+        other[:, i] = mode.centre[i] + np.sign(turn) * knee * max(sds[i], 0.5), turn
+        return fit(*other, trial)[0], other
+
+    least, bendable = fit(*best, trial)[0], np.flatnonzero(bounded & (sds > STRAIGHT)).tolist()
     for i in bendable + bendable[:-1]:  # the first again, now that the others are bent
-        for turn, knee in product((1, -1), KNEES):
-            other = knees.copy(), turns.copy()
-            other[0][i], other[1][i] = mode.centre[i] + turn * knee * max(sds[i], 0.5), turn
-            if (misfit := fit(*other, trial)[0]) < least:
-                least, (knees, turns) = misfit, other
-    fits = (fit(knees, turns, powers[: int(share * len(powers))]) for share in SHARES)
-    return min(fits, key=lambda pair: pair[0])[1]
-
-
-@cache
-def ranked_terms(bounded: tuple[bool, ...]) -> Array:
-    """Powers [term, dimension] in the order in which they are worth having: a quadratic's first."""
-    d = len(bounded)
-    powers = total_degree(
-        d, max(k for k in range(MAX_DEGREE + 1) if comb(d + k, d) <= 8 * MAX_TERMS)
-    )
-    worth = powers @ np.where(bounded, 1, UNBOUNDED_COST) * (powers.sum(axis=1) > 2)
-    return powers[np.argsort(worth, kind="stable")]
+        first = min((bent(i, turn, KNEES[0]) for turn in TURNS), key=itemgetter(0))
+        others = (bent(i, first[1][1, i], knee) for knee in KNEES[1:])
+        least, best = min((least, best), first, *others, key=itemgetter(0))
+    return fit(*best, powers)[1]

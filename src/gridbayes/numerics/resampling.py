@@ -36,3 +36,13 @@ def thin(chances: Array, offset: float = 0.5) -> Array:
     Dividing the weight of a kept point by its chance leaves every expectation unbiased.
     """
     return np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + offset), prepend=0))
+
+
+def inclusion_chances(sizes: Array, total: int) -> Array:
+    """In proportion to the sizes but never above 1, and adding up to `total` if they can."""
+    falling = np.sort(sizes)[::-1]
+    if total >= np.count_nonzero(falling):
+        return np.asarray(np.sign(sizes))
+    # With the k largest taken for certain, the rest share what is left.
+    rates = (total - np.arange(total)) / np.cumsum(falling[::-1])[::-1][:total]
+    return np.asarray(np.minimum(sizes * rates[np.argmax(rates * falling[:total] <= 1)], 1))

@@ -28,7 +28,6 @@ from gridbayes.inference.nested.subsample import POINTS_PER_TERM, Population, Su
 from gridbayes.inference.nested.tails import Tails
 from gridbayes.inference.product import nested_scores
 from gridbayes.inference.sample import (
-    MARGIN,
     QUANTILE_TARGET,
     Estimate,
     WeightedSample,
@@ -48,7 +47,8 @@ ROWS_AT_ONCE, CONDITIONALS_AT_ONCE, MOST_CONDITIONALS = 512, 2**15, 2**20
 ALLOWED = 0.85  # of its target, for the worst of many rows; the integral has an error too
 ROUGH = 0.25  # of a target: an error of the tables from which finer ones are used
 UNDERSTATED = 1.4  # against exact answers, the worst of many rows passes its replicates' error so
-MOST_GROWTH = 6  # of a subsample in one round
+SCARCE = 0.75  # of a target: the error of θ's own sample, from which that is refined
+AIM, MOST_GROWTH = 0.6, 6  # a subsample grows to leave this share of the room, by so much at most
 FAIR_TRIAL, HOPELESS = 3, 10  # rounds after which a moment that errs so many targets is given up
 DRAWS = 64  # for each value of θ: enough for a lattice of their own, and cheaper than more θ
 FIRST_POINTS = 2**12  # in each replicate of a sample with inner parameters
@@ -143,9 +143,9 @@ class NestedApproximation:
                 if accuracy > before[0]:
                     continue
                 break
-            level += sample > max(own / 2, MARGIN) and self._population(level + 1) is not None
-            size = subsample.size if level == before[1] else size
-            size = int(size * np.clip(own / 0.5, 1.5 if level == before[1] else 1, MOST_GROWTH))
+            level += sample > max(own / 2, SCARCE) and self._population(level + 1) is not None
+            room = AIM * np.sqrt(ALLOWED**2 - min(sample, SCARCE) ** 2)
+            size = int(size * np.clip(own / room, 1.5 if level == before[1] else 1, MOST_GROWTH))
             if subsample.is_whole and (accuracy, level) == before[:2]:
                 break
         return table.without_far_moments(self.tolerance).take(kinds)

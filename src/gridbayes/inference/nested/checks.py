@@ -1,5 +1,7 @@
 """Measuring an inner integral's own error, by comparing two versions of it at weighted points."""
 
+from functools import cache
+
 import numpy as np
 
 from gridbayes.belief import Array
@@ -8,7 +10,6 @@ from gridbayes.inference.approximation import Approximation
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.proposal import Component
 from gridbayes.inference.latent import Point
-from gridbayes.inference.nested.effects import QuadratureIntegral
 from gridbayes.inference.nested.integral import Integral, MarginalBlock
 from gridbayes.inference.nested.subsample import Population
 from gridbayes.inference.surrogate import shift_of_figures
@@ -46,14 +47,11 @@ def discrepancy(differences: Array, weights: Array, point: Point) -> float:
     return float(np.nan_to_num(np.maximum(shift, abs(mean)), nan=np.inf))
 
 
-def fine_enough(
-    block: Block, integral: QuadratureIntegral, weights: Array, point: Point
-) -> QuadratureIntegral:
+def fine_enough(block: Block, integral: Integral, weights: Array, point: Point) -> Integral:
     """With the first rule that agrees with the next, or else the finest."""
-    last = log_marginals(block, integral, point)
-    while finer := integral.with_level(integral.level + 1):
-        before, last = last, log_marginals(block, finer, point)
-        if discrepancy(before - last, weights, point) < RULE_TOLERANCE:
+    heights = cache(lambda version: log_marginals(block, version, point))
+    while finer := integral.refined(1):
+        if discrepancy(heights(integral) - heights(finer), weights, point) < RULE_TOLERANCE:
             break
         integral = finer
     return integral

@@ -31,6 +31,7 @@ from gridbayes.inference.nested.quadrature import (
     combinations,
     in_chunks,
 )
+from gridbayes.inference.nested.sites import Sites
 from gridbayes.model.block import Block
 from gridbayes.model.groups import distinct_rows
 from gridbayes.model.parameter import Parameter
@@ -38,7 +39,8 @@ from gridbayes.numerics.batched import log_sum
 from gridbayes.numerics.differences import stencil
 from gridbayes.numerics.special import ndtr
 
-PLACING_STEPS = 3  # that Newton's method usually takes
+PLACING_STEPS = 2  # that Newton's method usually takes
+SLOWNESS = 3  # of a row at a node, beside a plain one; each component of a mixture adds as much
 MAX_NODES = 20_000
 ROUGH_COST, FEWEST_LABELS, ROUGH_LEVEL = 10_000, 40, 1  # which keep a rough search well under 1 s
 OTHER_STARTS = (-2.5, -1.0, 1.0, 2.5)  # in prior sds, from which to look for a second mode
@@ -71,6 +73,12 @@ class QuadratureIntegral:
     def cost(self) -> int:
         return self._cost(self._chunks, self._nodes(self.level))
 
+    @property
+    def work(self) -> int:
+        families = (seen.distribution.family for seen in self.observations)
+        components = max((len(family.weighted_components()) for family in families), default=0)
+        return self.cost * SLOWNESS * (1 + components)
+
     def _nodes(self, level: int) -> int:
         return len(rules.rule(level, len(self._effects.continuous)).log_weights)
 
@@ -82,30 +90,30 @@ class QuadratureIntegral:
             for c in chunks
         )
 
-    def with_level(self, level: int) -> "QuadratureIntegral | None":
-        """With another rule; None past the finest."""
+    def refined(self, steps: int) -> "QuadratureIntegral | None":
+        other = copy(self)
+        other.level = level = self.level + steps
         if level >= rules.LEVELS or self._nodes(level) > MAX_NODES:
             return None
-        other = copy(self)
-        other.level = level
-        return other if combinations(self.nodes, level) <= MAX_CANDIDATES else None
+        same = self._nodes(level) == 1 and combinations(self.nodes, level) == combinations(
+            self.nodes, 0
+        )
+        return None if same or combinations(self.nodes, level) > MAX_CANDIDATES else other
 
     def rough(self) -> "QuadratureIntegral":
-        """A cheap copy for finding modes: few labels, and few nodes that are not adapted."""
+        """Few labels, and few nodes that are not adapted."""
         first, other = self._effects.first, copy(self)
         step = max(1, min(self.cost // ROUGH_COST, len(first) // FEWEST_LABELS))
         other._chunks = list(in_chunks(self._effects, first[::step]))
         other._repeats, other._adaptive, other.level = self._repeats * step, False, ROUGH_LEVEL
         return other
 
-    def learn_sites(self, point: Point) -> None:
-        """From one typical θ, for later searches to start from."""
-        effects = self._effects
-        if effects.continuous and not effects.discrete:
-            found = np.concatenate(
-                [chunk.given(point, 1).sites() for chunk in self._chunks], axis=2
-            )
-            effects.sites = np.nan_to_num(found[:, :, effects.kinds])
+    def learn(self, point: Point) -> None:
+        if self._effects.continuous and not self._effects.discrete:
+            given = [chunk.given(point, len(next(iter(point.values())))) for chunk in self._chunks]
+            parts = zip(*((*each.placed()[0], each.start) for each in given), strict=True)
+            centre, basis, prior = (np.concatenate(part, axis=-2) for part in parts)
+            self._effects.sites = Sites(point, Placement(centre, basis), prior)
 
     def log_marginal(self, point: Point, n: int) -> Array:
         total = np.zeros(n)
@@ -114,8 +122,15 @@ class QuadratureIntegral:
             total += self._repeats[chunk.labels] @ each
         return total
 
-    def refuse_improper(self, point: Point) -> None:
-        """At one θ: an integrand that levels off under a flat prior, as for all zeros."""
+    def why_undefined(self) -> None:
+        return None
+
+    def vet(self, point: Point) -> None:
+        self._refuse_improper(point)
+        self._refuse_second_modes(point)
+
+    def _refuse_improper(self, point: Point) -> None:
+        """An integrand that levels off under a flat prior, as for all zeros."""
         effects = self._effects
         flat = [node for node in self.nodes if not node.prior.proper]
         for node, chunk in product(flat, self._chunks if not effects.discrete else ()):
@@ -132,8 +147,8 @@ class QuadratureIntegral:
                     ImproperError,
                 )
 
-    def refuse_second_modes(self, point: Point) -> None:
-        """At one θ: an integrand with a mode that the nodes would miss."""
+    def _refuse_second_modes(self, point: Point) -> None:
+        """An integrand with a mode that the nodes would miss."""
         effects = self._effects
         for chunk in self._chunks if effects.continuous else ():
             for given in self._each_candidate(chunk.given(point, 1)):

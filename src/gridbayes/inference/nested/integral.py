@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.errors import FitError
 from gridbayes.formula.tree import Formula, Value, Variable
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested.conditionals import Marginals
@@ -16,8 +17,8 @@ from gridbayes.model.parameter import Parameter
 from gridbayes.model.problem import Observation
 from gridbayes.numerics.threads import in_order
 
-WORK_AT_ONCE = 2**19  # row evaluations in one batch of θ; in smaller ones Python's overhead leads
-CHUNK_COST = 2**14
+WORK_AT_ONCE = 2**20  # row evaluations in one batch of θ; in smaller ones Python's overhead leads
+CHUNK_COST = 2**15
 
 
 class Integral(Protocol):
@@ -35,14 +36,33 @@ class Integral(Protocol):
 
     @property
     def cost(self) -> int:
-        """Of one θ, in evaluations of a row's log likelihood."""
+        """Of one θ: the rows and nodes that it goes over."""
+
+    @property
+    def work(self) -> int:
+        """The time that takes, in evaluations of a plain row's log likelihood."""
 
     @property
     def shared_cost(self) -> int:
-        """The part of that which even one label's marginal takes."""
+        """The part of the cost that even one label's marginal takes."""
 
     def log_marginal(self, point: Point, n: int) -> Array:
         """[N]: the log probability of its observations given θ."""
+
+    def rough(self) -> "Integral | None":
+        """A far cheaper version, if it has one, on which to look for the modes of θ."""
+
+    def refined(self, steps: int) -> "Integral | None":
+        """With a rule so many steps finer. None past the finest, or if it is exact."""
+
+    def learn(self, point: Point) -> None:
+        """Prepare for many values of θ that are like these."""
+
+    def vet(self, point: Point) -> None:
+        """Refuse the model if the integral would be wrong at one typical θ."""
+
+    def why_undefined(self) -> FitError | None:
+        """What to say if it has no value at any θ, unless the data are impossible."""
 
     def alike(self, formula: Value, rows: int) -> tuple[Array, Array]:
         """The first of each set of rows that must have one distribution, and each row's set."""
@@ -86,7 +106,6 @@ class OverPoints:
         """A function that takes its rows `in_chunks` needs many points at once, however costly."""
         self._function, self._names, self.rows = function, names, cost
         self._cost_at_once = min(cost, CHUNK_COST) if in_chunks else cost
-        self.charge: Callable[[float], None] | None = None  # told of work before it is done
 
     @property
     def formula(self) -> Value:
@@ -96,8 +115,6 @@ class OverPoints:
 
     def __call__(self, *inputs: Array) -> Array:
         arrays = np.broadcast_arrays(*inputs)
-        if self.charge:
-            self.charge(arrays[0].size * self.rows)
         point = {name: x.ravel() for name, x in zip(self._names, arrays, strict=True)}
 
         def run(batch: tuple[Point, slice]) -> Array:
@@ -123,7 +140,7 @@ class MarginalBlock(Block):
         rest = tuple(seen for seen in block.observations if seen not in integral.observations)
         names = [member for node in nodes for member in node.members]
         log_marginal = OverPoints(
-            integral.log_marginal, names, integral.cost, not integral.shared_cost
+            integral.log_marginal, names, integral.work, not integral.shared_cost
         ).formula
         return cls(nodes, block.observations, Block(nodes, rest), log_marginal, block)
 

@@ -148,7 +148,7 @@ class LinearIntegral:
     def cost(self) -> int:
         return self._form.cost
 
-    shared_cost = cost
+    shared_cost = work = cost
 
     def given(self, point: Point, n: int) -> tuple[Gaussian, Array]:
         """The coefficients given θ, and the log of the constant that their density leaves out."""
@@ -161,8 +161,20 @@ class LinearIntegral:
         # NaN, not −∞: the mass is unknown there, and a tail's profile must not take it for a wall.
         return np.where(np.isfinite(gaussian.log_mass), gaussian.log_mass + log_constant, np.nan)
 
-    def collinear(self) -> FitError:
-        """Why the coefficients' precision matrix is singular at every θ."""
+    def rough(self) -> None:
+        return None
+
+    def refined(self, steps: int) -> None:
+        return None
+
+    def learn(self, point: Point) -> None:
+        """It has no search to shorten."""
+
+    def vet(self, point: Point) -> None:
+        """It is right wherever it has a value."""
+
+    def why_undefined(self) -> FitError:
+        """The coefficients' precision matrix is singular."""
         if flat := [node.name for node in self.nodes if not node.prior.proper]:
             return ImproperError(
                 "The posterior is improper, or too nearly so to compute: the data do not pin down "

@@ -45,6 +45,14 @@ def on_axes(centre: Array, scale: Array) -> tuple[Placement, Array]:
     return Placement(centre.copy(), basis), np.log(scale).sum(axis=0)
 
 
+def _narrowed(placement: Placement, log_volume: Array, widest: Array) -> tuple[Placement, Array]:
+    if np.isinf(widest).all():
+        return placement, log_volume
+    excess = np.maximum(np.linalg.norm(placement.basis, axis=1) / widest[:, None, None], 1)
+    narrower = Placement(placement.centre, placement.basis / excess[:, None])
+    return narrower, log_volume - np.log(excess).sum(axis=0)
+
+
 def _newton_step(slope: Array, precision: Array) -> tuple[Array, Array]:
     """The precision's Cholesky factor, and the step in its units.
 
@@ -65,18 +73,17 @@ def _newton_step(slope: Array, precision: Array) -> tuple[Array, Array]:
 
 def place(
     f: Callable[[Array, Array], Array],
-    centre: Array,
-    scale: Array,
+    start: tuple[Placement, Array],
     widest: Array,
     settled: float = SETTLED,
 ) -> tuple[Placement, Array]:
-    """The placement and its log volume [label, N], from a first centre and scale [q, label, N].
+    """The placement and its log volume [label, N], from a first guess at them.
 
     `f(u, points)` is the log integrand at u[q, node, label, i], for some of the N values of θ.
     No scale grows past `widest[q]`.
     """
-    q, n = len(centre), centre.shape[-1]
-    (found, log_volume), active = on_axes(centre, np.minimum(scale, widest := widest[:, None, None])), np.arange(n)
+    found, log_volume = _narrowed(*start, widest)
+    q, active = len(found.centre), np.arange(found.centre.shape[-1])
     here, best, height = found, found.centre, np.full(log_volume.shape, -np.inf)
     volume = log_volume
     for turn in range(MAX_STEPS):
@@ -87,16 +94,14 @@ def place(
         if turn >= UNDAMPED:
             np.einsum("ii...->i...", lower)[...] **= 0.5
         basis = batched.solve_lower(lower[:, :, None], here.basis.swapaxes(0, 1)).swapaxes(0, 1)
-        centre, shrink = here.centre + (basis * step).sum(axis=1), batched.log_determinant(lower)
-        if np.isfinite(widest).any():
-            excess = np.maximum(np.linalg.norm(basis, axis=1) / widest, 1)
-            basis, shrink = basis / excess[:, None], shrink + np.log(excess).sum(axis=0)
-        moving = (abs(step).sum(axis=0) > settled) | (abs(shrink) > settled) | overshot
+        moved = Placement(here.centre + (basis * step).sum(axis=1), basis)
+        (centre, basis), growth = _narrowed(moved, -batched.log_determinant(lower), widest)
+        moving = (abs(step).sum(axis=0) > settled) | (abs(growth) > settled) | overshot
         if overshot.any():
             centre = np.where(overshot, best + (here.centre - best) / 4, centre)
-            basis, shrink = np.where(overshot, here.basis, basis), np.where(overshot, 0, shrink)
+            basis, growth = np.where(overshot, here.basis, basis), np.where(overshot, 0, growth)
         best, height = np.where(overshot, best, here.centre), np.where(overshot, height, values[0])
-        here, volume = Placement(centre, basis), volume - shrink
+        here, volume = Placement(centre, basis), volume + growth
         going = moving.any(axis=0) & (turn < MAX_STEPS - 1)
         if not going.all():
             found.centre[..., active], found.basis[..., active] = here

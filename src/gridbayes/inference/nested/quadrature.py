@@ -23,6 +23,7 @@ from gridbayes.inference.nested import rules
 from gridbayes.inference.nested.conditionals import TabulatedConditionals
 from gridbayes.inference.nested.integrand import Factor, Integrand, alike_labels
 from gridbayes.inference.nested.placement import SETTLED, Placement, on_axes, place
+from gridbayes.inference.nested.sites import Sites, times_prior
 from gridbayes.model.block import Block
 from gridbayes.model.locality import Positions, largest_grouping
 from gridbayes.model.parameter import Parameter
@@ -68,7 +69,7 @@ class Effects:
         self.formulas: dict[str, Value] = {}  # each plate from its variable, with a row a label
         self.starts: list[tuple[Value, Value]] = []  # a first centre and scale for each variable
         self.widest: list[float] = []  # and the most that its scale may be
-        self.sites: Array | None = None  # see `Given.sites`; with them a search takes fewer steps
+        self.sites: Sites | None = None  # of the `first` labels, once some typical θ are known
         everyone, ones = np.arange(self.labels), np.ones(self.labels)
         factors = [Factor(self._log_prior(node), everyone, ones) for node in nodes]
         for seen in self.observations:
@@ -126,7 +127,10 @@ class Labels:
         start = np.empty((2, len(self._starts), len(self.labels), n))
         for i, pair in enumerate(self._starts):
             start[0, i], start[1, i] = (on_rows(program(point), value).T for value, program in pair)
-        return Given(self, self.integrand.given(point, n), start)
+        sites = self.effects.sites and self.effects.sites.at(
+            point, n, self.effects.kinds[self.labels]
+        )
+        return Given(self, self.integrand.given(point, n), start, sites)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,11 +139,13 @@ class Given:
 
     of: Labels
     values: Mapping[str, Array]  # [..., N or 1]
-    start: Array  # [centre or scale, q, label, N]
+    start: Array  # [centre or scale, q, label, N], of the prior
+    sites: Array | None = None
 
     def at(self, points: Array) -> "Given":
         values = {k: x[..., points] if x.shape[-1] > 1 else x for k, x in self.values.items()}
-        return Given(self.of, values, self.start[..., points])
+        sites = None if self.sites is None else self.sites[..., points]
+        return Given(self.of, values, self.start[..., points], sites)
 
     def fixing(self, discrete: Array) -> "Given":
         """With the discrete effects at values [effect, ..., label or 1, N or 1]."""
@@ -157,25 +163,18 @@ class Given:
         self, offset: float | None = None, settled: float = SETTLED
     ) -> tuple[Placement, Array]:
         """The search starts `offset` prior sds from the prior's centre, or else from the sites."""
-        (centre, scale), sites = self.start, self.of.effects.sites
-        widest = np.array(self.of.effects.widest)
+        centre, scale = self.start
 
         def f(u: Array, points: Array) -> Array:
             return self(u) if len(points) == centre.shape[-1] else self.at(points)(u)
 
-        if sites is None or offset is not None:
+        if self.sites is None or offset is not None:
             # A wide prior says little of the integrand's width, and a step of 1 is safer.
             step = np.minimum(scale, np.maximum(1, 1e-3 * scale))
-            return place(f, centre + (offset or 0) * scale, step, widest, settled)
-        pull, precision = sites[:, :, self.of.labels]
-        variance = 1 / (precision + scale**-2.0)
-        return place(f, centre + variance * (pull - precision * centre), np.sqrt(variance), widest, settled)
-
-    def sites(self) -> Array:
-        """[2, q, label, N]: precision × mean, and precision, of a Normal like each likelihood."""
-        (centre, scale), found = self.start, self.placed()[0]
-        precision = np.maximum(1 / np.square(found.basis).sum(axis=1) - scale**-2.0, 0)
-        return np.array([precision * found.centre + (found.centre - centre) / scale**2, precision])
+            first = on_axes(centre + (offset or 0) * scale, step)
+        else:
+            first = times_prior(self.sites, self.start)
+        return place(f, first, np.array(self.of.effects.widest), settled)
 
     def log_integrals(self, level: int, adaptive: bool = True) -> Array:
         """[candidate, label, N]: for each combination of the discrete effects.

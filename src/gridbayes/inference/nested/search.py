@@ -7,28 +7,25 @@ from gridbayes.formula.tree import parts
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.exploration import explore
 from gridbayes.inference.importance.modes import find_modes, separate
-from gridbayes.inference.nested.effects import QuadratureIntegral
 from gridbayes.inference.nested.integral import Integral, MarginalBlock
 from gridbayes.model.block import Block
 from gridbayes.numerics.newton import Maxima, climb
 
-COSTLY = 3000  # row evaluations for one θ, from which a search begins on a rough integral
 RIVAL = 3.0  # in log density: a rough peak this little below the highest is climbed too
 FEW = 3  # parameters, whose tails are cheap enough to profile even under light priors
 UNTESTED, SLIGHT = 12.0, 1e-4  # sds, and a share of a variance that may lie beyond them
 
 
 def outer_maxima(block: Block, integral: Integral, density: Density) -> Maxima | None:
-    """Of θ's density. A costly quadrature is climbed only from the peak of a rough one."""
+    """Of θ's density. A quadrature is climbed only from the peak of a rough one."""
     sparing = _is_regression(block)
-    if sparing and isinstance(integral, QuadratureIntegral) and integral.cost > COSTLY:
-        rough = Density(MarginalBlock.of(block, integral.rough()), {}, {})
-        if start := find_modes(rough, sparing):
-            integral.learn_sites(density.values(start.u[:1]))
-            start = start.take(start.height > start.height[0] - RIVAL)
-            found = separate(density, climb(density, start.u, start.basis, merge=True))
-            if len(found.u) and found.converged[0]:
-                return found
+    rough = sparing and integral.rough()
+    if rough and (start := find_modes(Density(MarginalBlock.of(block, rough), {}, {}), sparing)):
+        integral.learn(density.values(start.u[:1]))
+        start = start.take(start.height > start.height[0] - RIVAL)
+        found = separate(density, climb(density, start.u, start.basis, merge=True))
+        if len(found.u) and found.converged[0]:
+            return found
     return find_modes(density, sparing)
 
 

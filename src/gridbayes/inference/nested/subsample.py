@@ -16,9 +16,8 @@ from gridbayes.formula.properties import Range
 from gridbayes.formula.tree import Variable
 from gridbayes.inference.latent import Point
 from gridbayes.inference.sample import WeightedSample
-from gridbayes.inference.surrogate import ranked_terms
-from gridbayes.numerics.polynomials import monomials
-from gridbayes.numerics.resampling import systematic, thin
+from gridbayes.numerics.polynomials import monomials, ranked_terms, roughness
+from gridbayes.numerics.resampling import inclusion_chances, systematic, thin
 
 POINTS_PER_TERM = 3  # fewer would let calibration add more noise than it removes
 POINTS_PER_TERM_UNSIGNED = 24  # with so many, hardly any weight comes out negative
@@ -95,7 +94,7 @@ class Population:
     def _thinned(self, order: Array, size: int, offset: float) -> tuple[Array, Array]:
         """Some of these points, and the chance that each had of being kept."""
         tempered = self._importance[order] ** TEMPERING[:, None]
-        chances = _chances(SHARES / tempered.sum(axis=1) @ tempered, size)
+        chances = inclusion_chances(SHARES / tempered.sum(axis=1) @ tempered, size)
         kept = thin(chances, offset)[:size]
         return order[kept], chances[kept]
 
@@ -132,7 +131,10 @@ class Subsample:
         powers = population.powers[: 1 if self.is_whole else max(terms, 1)]
         self.terms = t = population.terms(index, len(powers)).astype(float)
         weighted = t * weights.mean(axis=0)
-        gram = weighted @ t.T + np.diag(_penalties(powers) / self.size)
+        gram = (
+            weighted @ t.T
+            + np.diag(RIDGE * roughness(powers) + 1e-8 * powers.any(axis=1)) / self.size
+        )
         self._solver = np.linalg.solve(gram, weighted)  # from values to coefficients
         self.weights = weights + (population.moments(len(t)) - weights @ t.T) @ self._solver
 
@@ -160,13 +162,6 @@ class Subsample:
         """
         steps = np.diff(self.residuals(x) * (self.weights.mean(axis=0) * self._left_out))
         return np.asarray(3 * np.sqrt(np.einsum("...i,...i->...", steps, steps) / 2))
-
-
-def _penalties(powers: Array) -> Array:
-    """Of a ridge regression that has a Gaussian kernel's prior on the terms above a quadratic."""
-    factorials = np.cumprod(np.maximum(np.arange(powers.max(initial=0) + 1), 1.0))
-    degree = powers.sum(axis=1)
-    return np.asarray(RIDGE * factorials[powers].prod(axis=1) * (degree > 2) + 1e-8 * (degree > 0))
 
 
 def _coordinates(x: Array, p: Array) -> Array:
@@ -210,18 +205,3 @@ def _along_a_curve(z: Array) -> Array:
 def _spread_bits(bits: int, apart: int) -> Array:
     numbers, places = np.arange(2**bits, dtype=np.int64)[:, None], np.arange(bits)
     return np.asarray(((numbers >> places & 1) << places * apart).sum(axis=1))
-
-
-def _chances(size: Array, total: int) -> Array:
-    """In proportion to `size` but never above 1, and adding up to no more than `total`."""
-    if total >= len(size):
-        return np.ones(len(size))
-    chances = size * (total / size.sum())
-    for _ in range(8):
-        certain = chances >= 1
-        if not (chances > 1).any():
-            break
-        chances = np.where(
-            certain, 1.0, chances * ((total - certain.sum()) / chances[~certain].sum())
-        )
-    return np.asarray(np.minimum(chances, 1))
