@@ -55,8 +55,15 @@ def log_between(cdf_low: Array, sf_low: Array, cdf_high: Array, sf_high: Array) 
     return np.where(np.isnan(between), -np.inf, between)[()]
 
 
+@recorded
+def log_plus(a: Array, b: Array) -> Value:
+    """log(exp(a) + exp(b)), several times quicker than NumPy's `logaddexp` on long arrays."""
+    larger = np.maximum(a, b)
+    return larger + np.log1p(np.exp(np.minimum(a, b) - np.clip(larger, -1e308, 1e308)))
+
+
 def log_add(logs: Sequence[Value]) -> Value:
     """The log of the sum of the exponentials, as a balanced tree."""
     if half := len(logs) // 2:
-        return np.logaddexp(log_add(logs[:half]), log_add(logs[half:]))
+        return log_plus(log_add(logs[:half]), log_add(logs[half:]))
     return logs[0] if logs else -np.inf

@@ -33,9 +33,11 @@ LISTABLE = 2**12  # combinations of a plate's discrete members that are quicker 
 def approximate(block: Block) -> Approximation:
     if not _is_small(block.nodes):
         return _large(block)
-    # A funnel is hard to sample and easy to integrate out. Either method backs up the other.
+    # A funnel is hard to sample and easy to integrate out, and so are coefficients that move with
+    # each value of a discrete parameter. Either method backs up the other.
     is_hierarchy = any(node.plate and node.prior.names for node in block.nodes)
-    first, second = (_large, solve_block) if is_hierarchy else (solve_block, _large)
+    integrate = is_hierarchy or (block.discrete and gaussian_linear(block))
+    first, second = (_large, solve_block) if integrate else (solve_block, _large)
     try:
         return first(block)
     except (ImproperError, Impossible):

@@ -23,22 +23,26 @@ Link = Callable[[Array], Array]  # monotone, on arrays [..., row, N]
 GENTLE = 1.0  # a scale under which a link is nearly a polynomial, and a short rule will do
 
 
-class Conditionals(Protocol):
+class Distributions(Protocol):
+    """All that a search for quantiles needs."""
+
     @property
     def centre(self) -> Array: ...
 
     @property
     def scale(self) -> Array: ...
 
+    def cumulative(self, y: Array) -> tuple[Array, Array]:
+        """The probability below each y[..., row, 1], and the density there."""
+
+
+class Conditionals(Distributions, Protocol):
     @property
     def error(self) -> Array:
         """The most that a conditional probability or moment may be out."""
 
     def masses(self) -> tuple[Array, Array]:
         """Values [node, row, N] and their probabilities, from which to take expectations."""
-
-    def cumulative(self, y: Array) -> tuple[Array, Array]:
-        """The probability below each y[..., row, 1], and the density there."""
 
     def joined(self, parts: Sequence[Any]) -> "Conditionals":
         """Several of this kind, side by side along N."""
@@ -134,7 +138,7 @@ class TabulatedConditionals:
     def cumulative(self, y: Array) -> tuple[Array, Array]:
         position, pace = self.nodes.position((y - self.centre) / self.scale)
         below, slope = self.interpolated(np.nan_to_num(position))
-        return np.where(self.scale > 0, below, 1 - below), slope * pace / abs(self.scale)
+        return np.where(np.signbit(self.scale), 1 - below, below), slope * pace / abs(self.scale)
 
     def joined(self, parts: Sequence["TabulatedConditionals"]) -> "TabulatedConditionals":
         centre, scale, p = _joined(parts, "centre", "scale", "p")

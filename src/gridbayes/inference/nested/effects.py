@@ -9,7 +9,7 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.errors import FitError, ImproperError
 from gridbayes.formula.program import Program, evaluate
-from gridbayes.formula.tree import Value, add, arrays, take_rows
+from gridbayes.formula.tree import Value, add, arrays, names, take_rows
 from gridbayes.inference.latent import Point, on_rows
 from gridbayes.inference.nested import rules
 from gridbayes.inference.nested.conditionals import (
@@ -190,55 +190,49 @@ class QuadratureIntegral:
     def marginals(self, formula: Value, rows: int) -> Marginals | None:
         effects = self._effects
         expanded, labels = effects.expand(formula, rows)
-        if (labels < 0).any() or not (found := linked(expanded, effects.names)):
+        # Beside a continuous effect, discrete ones only choose its offset and its slope.
+        unknowns = names(expanded).intersection(effects.continuous) or effects.names
+        if (labels < 0).any() or not (found := linked(expanded, unknowns)):
             return None
         terms, link = found
-        used = {term.leaf.name for term in terms if term.leaf}  # type: ignore[union-attr]
-        if len(used) != 1:
+        if len(used := names(*(term.leaf for term in terms if term.leaf))) != 1:
             return None
-        name, (distinct, codes) = used.pop(), np.unique(labels, return_inverse=True)
-        line = [
-            add([t.data * t.factor for t in terms if bool(t.leaf) == part])
-            for part in (False, True)
-        ]
+        (name,), (distinct, codes) = used, np.unique(labels, return_inverse=True)
+        line = [add([t.data * t.factor for t in terms if bool(t.leaf) == k]) for k in (False, True)]
         programs, chunk = list(map(Program, line)), Labels(effects, distinct)
+        options = dict(
+            zip((n.name for n in effects.discrete), candidates(effects, self.level), strict=True)
+        )
 
-        def conditionals(point: Point, n: int, level: int) -> Conditionals:
-            given = chunk.given(point, n)
-            offset, slope = (
-                on_rows(f(point), value).T for f, value in zip(programs, line, strict=True)
+        def line_at(point: Point, candidate: int) -> list[Array]:
+            inputs = {**point, **{k: x[[candidate]] for k, x in options.items()}}
+            return [on_rows(f(inputs), value).T for f, value in zip(programs, line, strict=True)]
+
+        def discrete(point: Point, n: int, level: int) -> Conditionals:
+            (offset, slope), shares = line_at(point, 0), self._shares(chunk.given(point, n))
+            return DiscreteConditionals(
+                offset + slope * options[name][:, None, None], shares[:, codes]
             )
-            if name not in effects.continuous:
-                own = candidates(effects, self.level)[
-                    [node.name for node in effects.discrete].index(name)
-                ]
-                return DiscreteConditionals(
-                    offset + slope * own[:, None, None], self._shares(given)[:, codes]
-                )
-            j, parts = effects.continuous.index(name), []
-            for each in self._each_candidate(given):
-                order = [j, *np.delete(np.arange(len(effects.continuous)), j)]
-                of = each.tabulated(
-                    each.placed(settled=ROUGHLY)[0].triangular(order), j, (level, self.level)
+
+        def continuous(point: Point, n: int, level: int) -> Conditionals:
+            given, j, parts = chunk.given(point, n), effects.continuous.index(name), []
+            order = [j, *np.delete(np.arange(len(effects.continuous)), j)]
+            for candidate, each in enumerate(self._each_candidate(given)):
+                placement = each.placed(settled=ROUGHLY)[0].triangular(order)
+                of, (offset, slope) = (
+                    each.tabulated(placement, j, (level, self.level)),
+                    line_at(point, candidate),
                 )
                 centre, scale = offset + slope * of.centre[codes], slope * of.scale[codes]
                 parts.append(TabulatedConditionals(centre, scale, of.nodes, of.p[:, codes]))
             self._table = max(self._table, level)
-            return (
-                MixedConditionals(parts, self._shares(given)[:, codes])
-                if effects.discrete
-                else parts[0]
-            )
+            return MixedConditionals(parts, self._shares(given)[:, codes]) if options else parts[0]
 
-        fixed = not any(getattr(value, "names", ()) for value in line)
-        nodes = len(rules.trapezoid(0).z) * len(
-            rules.rule(self.level, max(len(effects.continuous) - 1, 0)).log_weights
-        )
-        return (
-            Marginals(conditionals, link, self._cost([chunk], nodes))
-            if fixed or name in effects.continuous
-            else None
-        )
+        others = rules.rule(self.level, max(len(effects.continuous) - 1, 0)).log_weights
+        cost = self._cost([chunk], len(rules.trapezoid(0).z) * len(others))
+        if name in effects.continuous:
+            return Marginals(continuous, link, cost)
+        return None if names(*line) else Marginals(discrete, link, cost)
 
     def sampler(self, names: Sequence[str]) -> "EffectSampler":
         return EffectSampler(self, names)
@@ -264,12 +258,12 @@ class EffectSampler:
 
     def weighted(self, point: Point, normal: Array) -> tuple[dict[str, Array], Array]:
         """A table is too rough in its tails, so effects come from a heavy-tailed Laplace fit."""
-        names, n, values = self._effects.continuous, normal.shape[1], dict[str, Array]()
+        own, n, values = self._effects.continuous, normal.shape[1], dict[str, Array]()
         log_weights = np.zeros(n)
         for chunk, z in self._by_chunk(normal[..., None]):
             variables, given = self._discrete(chunk.given(point, n), ndtr(z[-1]))
-            if names:
-                placement, z = given.placed()[0], z[: len(names), ..., 0]
+            if own:
+                placement, z = given.placed()[0], z[: len(own), ..., 0]
                 steps = np.einsum("qkln,kln->qln", placement.basis, rules.Trapezoid.stretch(z))
                 u, (nodes, logs) = (
                     placement.centre + steps,
@@ -278,7 +272,7 @@ class EffectSampler:
                 shares = given(u[:, None]) - given._log_sum(placement, nodes, logs[None])
                 slopes = np.log(np.cosh(z / rules.BEND)) + (z * z + np.log(2 * np.pi)) / 2
                 log_weights += (shares[0] + slopes.sum(axis=0)).sum(axis=0)
-                variables |= zip(names, u, strict=True)
+                variables |= zip(own, u, strict=True)
             values |= self._members(chunk, point, variables, 1)
         return {name: x.ravel() for name, x in values.items()}, log_weights
 

@@ -17,8 +17,8 @@ from gridbayes.model.parameter import Parameter
 from gridbayes.model.problem import Observation
 from gridbayes.numerics.threads import in_order
 
-WORK_AT_ONCE = 2**20  # row evaluations in one batch of θ; in smaller ones Python's overhead leads
-CHUNK_COST = 2**15
+WORK_AT_ONCE = 2**19  # row evaluations in one batch of θ; in smaller ones Python's overhead leads
+CHUNK_COST = 2**14  # labels that share no cost are taken a chunk at a time, of about this size
 
 
 class Integral(Protocol):
@@ -100,12 +100,12 @@ class OverPoints:
         self,
         function: Callable[[Point, int], Array],
         names: Sequence[str],
-        cost: int,
-        in_chunks: bool = False,
+        work: int,
+        cost: int = 0,
     ) -> None:
-        """A function that takes its rows `in_chunks` needs many points at once, however costly."""
-        self._function, self._names, self.rows = function, names, cost
-        self._cost_at_once = min(cost, CHUNK_COST) if in_chunks else cost
+        """`work` is that of one point. `cost` sets the size of a batch, if it is not the same."""
+        self._function, self._names, self.rows = function, names, work
+        self._cost_at_once = cost or work
 
     @property
     def formula(self) -> Value:
@@ -139,9 +139,8 @@ class MarginalBlock(Block):
         nodes = tuple(node for node in block.nodes if node not in integral.nodes)
         rest = tuple(seen for seen in block.observations if seen not in integral.observations)
         names = [member for node in nodes for member in node.members]
-        log_marginal = OverPoints(
-            integral.log_marginal, names, integral.work, not integral.shared_cost
-        ).formula
+        at_once = integral.shared_cost or min(integral.cost, CHUNK_COST)
+        log_marginal = OverPoints(integral.log_marginal, names, integral.work, at_once).formula
         return cls(nodes, block.observations, Block(nodes, rest), log_marginal, block)
 
     @cached_property

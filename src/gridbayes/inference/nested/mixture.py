@@ -11,9 +11,11 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.inference.nested import controls
+from gridbayes.inference.nested.atoms import opened
 from gridbayes.inference.nested.conditionals import (
     Conditionals,
     DiscreteConditionals,
+    Distributions,
     Link,
     NormalConditionals,
 )
@@ -46,16 +48,20 @@ def mixture_summaries(of: Conditionals, over: Subsample, link: Link | None) -> R
     if isinstance(of, DiscreteConditionals):
         found = _discrete_quantiles(of, over)
         quantiles = np.array([found, *[0 * found] * 3])
+    elif smooth := opened(of, moments[0, 1]):
+        quantiles = _mapped(_continuous_quantiles(smooth, over, plain, rough), smooth.closed)
     else:
         quantiles = _continuous_quantiles(of, over, plain, rough)
-    if link is not None:
-        y, errors = quantiles[0, ..., None], quantiles[1:, ..., None]
-        quantiles = np.concatenate([[link(y)], abs(link(y + errors) - link(y - errors)) / 2])[
-            ..., 0
-        ]
-        # The levels are symmetric, so a falling link swaps them.
-        quantiles = np.where(quantiles[0, 0] > quantiles[0, -1], quantiles[:, ::-1], quantiles)
+    quantiles = _mapped(quantiles, link) if link else quantiles
     return Reading(*np.concatenate([moments, quantiles], axis=1))
+
+
+def _mapped(quantiles: Array, link: Link) -> Array:
+    """A `Reading` of them, through a monotone function."""
+    y, errors = quantiles[0, ..., None], quantiles[1:, ..., None]
+    found = np.concatenate([[link(y)], abs(link(y + errors) - link(y - errors)) / 2])[..., 0]
+    # The levels are symmetric, so a falling link swaps them.
+    return np.where(found[0, 0] > found[0, -1], found[:, ::-1], found)
 
 
 def _conditional_moments(of: Conditionals, link: Link | None) -> Array:
@@ -91,7 +97,7 @@ def _moments(over: Subsample, mean: Array, sd: Array, rough: Array) -> Array:
 
 
 def mixture_quantiles(
-    of: Conditionals, expected: Callable[[Array], Array]
+    of: Distributions, expected: Callable[[Array], Array]
 ) -> tuple[Array, Array, Array]:
     """Points near the quantiles, and the chance below and the density at each [..., replicate].
 
@@ -102,7 +108,7 @@ def mixture_quantiles(
 
 
 def _near_quantiles(
-    of: Conditionals, expected: Callable[[Array], Array]
+    of: Distributions, expected: Callable[[Array], Array]
 ) -> tuple[Array, Array, Array]:
     """The same before averaging. By Newton's method on the normal score, inside a bracket."""
     # A robust first guess, since the conditionals' own moments may have heavy tails over θ.
@@ -131,7 +137,9 @@ def _newton_step(below: Array, density: Array) -> tuple[Array, Array]:
     return (SCORES - score) * pace, SCORES - score
 
 
-def _continuous_quantiles(of: Conditionals, over: Subsample, moments: Array, rough: Array) -> Array:
+def _continuous_quantiles(
+    of: Distributions, over: Subsample, moments: Array, rough: Array
+) -> Array:
     """A `Reading` of them."""
 
     def reading() -> Array:

@@ -85,7 +85,7 @@ def place(
     found, log_volume = _narrowed(*start, widest)
     q, active = len(found.centre), np.arange(found.centre.shape[-1])
     here, best, height = found, found.centre, np.full(log_volume.shape, -np.inf)
-    volume = log_volume
+    volume, highest, grown = log_volume, height, 0 * log_volume
     for turn in range(MAX_STEPS):
         values = f(here.at(REACH * stencil(q)), active)
         overshot = values[0] < height - SETBACK
@@ -96,7 +96,10 @@ def place(
         basis = batched.solve_lower(lower[:, :, None], here.basis.swapaxes(0, 1)).swapaxes(0, 1)
         moved = Placement(here.centre + (basis * step).sum(axis=1), basis)
         (centre, basis), growth = _narrowed(moved, -batched.log_determinant(lower), widest)
-        moving = (abs(step).sum(axis=0) > settled) | (abs(growth) > settled) | overshot
+        moving = (abs(step).sum(axis=0) > settled) | (abs(growth) > settled)
+        if turn >= UNDAMPED:  # by now, one that neither climbs nor keeps its course only swings
+            moving &= (values[0] > highest + settled) | (growth * grown > settled**2)
+        moving, highest, grown = moving | overshot, np.fmax(highest, values[0]), growth
         if overshot.any():
             centre = np.where(overshot, best + (here.centre - best) / 4, centre)
             basis, growth = np.where(overshot, here.basis, basis), np.where(overshot, 0, growth)
@@ -109,5 +112,6 @@ def place(
             if not going.any():
                 break
             here = Placement(centre[..., going], basis[..., going])
-            active, best, height, volume = (x[..., going] for x in (active, best, height, volume))
+            kept = (x[..., going] for x in (active, best, height, highest, volume, grown))
+            active, best, height, highest, volume, grown = kept
     return found, log_volume

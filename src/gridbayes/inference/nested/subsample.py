@@ -135,7 +135,7 @@ class Subsample:
             weighted @ t.T
             + np.diag(RIDGE * roughness(powers) + 1e-8 * powers.any(axis=1)) / self.size
         )
-        self._solver = np.linalg.solve(gram, weighted)  # from values to coefficients
+        self._solver = np.linalg.inv(gram) @ weighted  # from values to coefficients
         self.weights = weights + (population.moments(len(t)) - weights @ t.T) @ self._solver
 
     def expected(self, x: Array) -> Array:
