@@ -54,17 +54,8 @@ def test_an_order_as_a_fact_against_gaussian_quadrature():
     assert post.log_evidence == pytest.approx(np.log(joint.sum()), abs=1e-3)
 
 
-def test_a_costly_mixture_is_refused_before_it_is_sampled():
-    with pytest.raises(gb.FitError, match="too large for adaptive quadrature"):
-        fit(
-            "two ~ Mixture(w: Normal(m1 + a[g], s), 1 - w: Normal(m2 + a[g], s)); w ~ Beta(2, 2); "
-            "m1 ~ Normal(2, 4); m2 ~ Normal(2, 4); observe m1 < m2; s ~ HalfNormal(2); "
-            "a[g] ~ Normal(0, tau); tau ~ HalfNormal(1)"
-        )
-
-
-def test_a_sampler_stops_when_the_quadrature_has_spent_the_budget(monkeypatch):
-    monkeypatch.setattr("gridbayes.inference.nested.solve.SAMPLER_WORK", 1e5)
+def test_a_quadrature_too_costly_for_the_budget_is_refused_before_it_is_sampled(monkeypatch):
+    monkeypatch.setattr("gridbayes.inference.nested.solve.MAX_WORK", 1e5)
     with pytest.raises(gb.FitError, match="too large for adaptive quadrature"):
         fit(
             "won ~ Bernoulli(logistic(a[g] + k * b * x)); a[g] ~ Normal(0, 0.7); "

@@ -8,6 +8,7 @@ import gridbayes as gb
 from gridbayes.inference.laplace.cornish_fisher import PROBES, CornishFisher
 from gridbayes.inference.laplace.stretch import Stretch
 from gridbayes.inference.nested.placement import on_axes, place
+from gridbayes.inference.nested.quadrature import WIDEST_LOG
 from gridbayes.inference.nested.rules import rule
 from gridbayes.inference.nested.subsample import Population
 from gridbayes.numerics.lattice import lattice
@@ -18,10 +19,10 @@ from .oracles import LEVELS, errors
 ONE = np.ones(())
 
 
-def log_integrals(f, centre, level):
+def log_integrals(f, centre, level, widest=np.inf):
     """Of f(u[q, node, label]) for each label, from a start of scale 1."""
     centre = centre[..., None]
-    start, widest = on_axes(centre, np.ones(centre.shape)), np.full(len(centre), np.inf)
+    start, widest = on_axes(centre, np.ones(centre.shape)), np.full(len(centre), widest)
     found, log_volume = place(lambda u, _: f(u[..., 0])[..., None], start, widest)
     nodes, log_weights = rule(level, len(centre))
     heights = f(found.at(nodes)[..., 0]) + log_weights[:, None]
@@ -43,8 +44,10 @@ def test_nodes_find_a_funnel_from_where_it_is_not_concave():
 
 @np.errstate(all="ignore")
 def test_nodes_settle_beside_a_cliff():
-    shape = np.linspace(0.2, 0.5, 50)
-    found = log_integrals(lambda u: shape * u[0] - 7 * np.exp(u[0]), np.zeros((1, 50)), 8)
+    shape = np.linspace(0.05, 0.5, 50)
+    found = log_integrals(
+        lambda u: shape * u[0] - 7 * np.exp(u[0]), np.zeros((1, 50)), 8, WIDEST_LOG
+    )
     assert found == pytest.approx(special.gammaln(shape) - shape * np.log(7), abs=1e-3)
 
 

@@ -113,9 +113,9 @@ class Fitted:
 
     @cached_property
     def derived_summaries(self) -> dict[str, Summary]:
-        """Of the derived names that their block can summarise directly, a whole group at once."""
+        """Of the derived names and Mixture priors that their block can summarise in groups."""
         found: dict[str, Summary] = {}
-        for definition, formula in self.problem.formulas.items():
+        for definition, formula in {**self.problem.formulas, **self.problem.mixtures}.items():
             if not names(formula).isdisjoint(self.future):
                 continue
             blocks, members = self.involved(formula), definition.members

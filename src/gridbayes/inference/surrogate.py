@@ -184,8 +184,9 @@ def _fitted(u: Array, heights: Array, drop: Array, bounded: Array, mode: Compone
     weights, d = np.maximum(np.exp(drop * (1 - TEMPERING[-1]) / 2), 1e-4 / (1 - drop)), u.shape[1]
     order = np.argsort(~bounded, kind="stable")  # whitening leaves the first coordinates unmixed
 
-    def fit(knees: Array, turns: Array, powers: Array) -> tuple[float, Polynomial]:
+    def fit(bends: Array, powers: Array) -> tuple[float, Polynomial]:
         """With its leave-one-out error."""
+        knees, turns = bends
         bent = _bent(u, knees, turns)
         centre = np.average(bent, axis=0, weights=weights**2)
         spread = np.atleast_2d(np.cov(bent[:, order].T, aweights=weights**2))
@@ -217,11 +218,11 @@ def _fitted(u: Array, heights: Array, drop: Array, bounded: Array, mode: Compone
     def bent(i: int, turn: float, knee: float) -> tuple[float, Array]:
         other = best.copy()
         other[:, i] = mode.centre[i] + np.sign(turn) * knee * max(sds[i], 0.5), turn
-        return fit(*other, trial)[0], other
+        return fit(other, trial)[0], other
 
-    least, bendable = fit(*best, trial)[0], np.flatnonzero(bounded & (sds > STRAIGHT)).tolist()
+    least, bendable = fit(best, trial)[0], np.flatnonzero(bounded & (sds > STRAIGHT)).tolist()
     for i in bendable + bendable[:-1]:  # the first again, now that the others are bent
         first = min((bent(i, turn, KNEES[0]) for turn in TURNS), key=itemgetter(0))
         others = (bent(i, first[1][1, i], knee) for knee in KNEES[1:])
         least, best = min((least, best), first, *others, key=itemgetter(0))
-    return fit(*best, powers)[1]
+    return fit(best, powers)[1]

@@ -69,6 +69,12 @@ class Problem:
         )
         return ByMember((members, partial(self._member, members)) for members in stated)
 
+    @property
+    def mixtures(self) -> Mapping[Definition, Value]:
+        """The lines with a Mixture prior, each as a choice among its components."""
+        priors = self.scope.shared.priors.items()
+        return {d: prior.value for d, prior in priors if d.statement.family == "Mixture"}
+
     def _member(self, members: tuple[str, ...], i: int) -> Value:
         return self.scope.member(members[i])
 

@@ -66,7 +66,7 @@ class Grid:
     def quantiles(self, x: Array, mean: Array, sd: Array) -> tuple[Array, Array]:
         """Values and errors [standard level, row]."""
         lines = Lines(self, (x - mean) / sd)
-        y, below, density = mixture_quantiles(lines, lines.expected)  # type: ignore[arg-type]
+        y, below, density = mixture_quantiles(lines, lines.expected)
         slope = density.mean(axis=-1)
         step = (CHANCES - below.mean(axis=-1)) / slope
         doubt = lines.error(below) / slope + np.square(step)

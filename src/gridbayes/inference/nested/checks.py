@@ -1,7 +1,5 @@
 """Measuring an inner integral's own error, by comparing two versions of it at weighted points."""
 
-from functools import cache
-
 import numpy as np
 
 from gridbayes.belief import Array
@@ -49,9 +47,11 @@ def discrepancy(differences: Array, weights: Array, point: Point) -> float:
 
 def fine_enough(block: Block, integral: Integral, weights: Array, point: Point) -> Integral:
     """With the first rule that agrees with the next, or else the finest."""
-    heights = cache(lambda version: log_marginals(block, version, point))
+    last = None
     while finer := integral.refined(1):
-        if discrepancy(heights(integral) - heights(finer), weights, point) < RULE_TOLERANCE:
+        before = log_marginals(block, integral, point) if last is None else last
+        last = log_marginals(block, finer, point)
+        if discrepancy(before - last, weights, point) < RULE_TOLERANCE:
             break
         integral = finer
     return integral

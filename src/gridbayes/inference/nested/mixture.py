@@ -44,7 +44,8 @@ def mixture_summaries(of: Conditionals, over: Subsample, link: Link | None) -> R
     """Of link(y): its mean, its sd and the standard quantiles."""
     rough = abs(over.expected(of.error)).mean(axis=-1)
     plain = _conditional_moments(of, None)
-    moments = _moments(over, *(_conditional_moments(of, link) if link else plain)[:2], rough)
+    mean, sd, _ = _conditional_moments(of, link) if link else plain
+    moments = _moments(over, mean, sd, rough)
     if isinstance(of, DiscreteConditionals):
         found = _discrete_quantiles(of, over)
         quantiles = np.array([found, *[0 * found] * 3])

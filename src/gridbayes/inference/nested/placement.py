@@ -15,6 +15,7 @@ from gridbayes.numerics.differences import REACH, derivatives, stencil
 
 MAX_STEPS = 40
 UNDAMPED = 6  # steps after which changes of scale are halved, since they can swing to and fro
+PATIENCE = 3  # steps of that, after which a search is left where it is
 SETTLED = 0.4  # a last step under this many sds, or log ratios of scale, leaves a far smaller one
 ROUGHLY = 1.2  # the same for a table, which is far less particular about its nodes
 WIDENING = 5.0  # the most that a scale grows in one step
@@ -85,7 +86,7 @@ def place(
     found, log_volume = _narrowed(*start, widest)
     q, active = len(found.centre), np.arange(found.centre.shape[-1])
     here, best, height = found, found.centre, np.full(log_volume.shape, -np.inf)
-    volume, highest, grown = log_volume, height, 0 * log_volume
+    volume, highest, grown, idle = log_volume, height, 0 * log_volume, np.zeros(height.shape)
     for turn in range(MAX_STEPS):
         values = f(here.at(REACH * stencil(q)), active)
         overshot = values[0] < height - SETBACK
@@ -96,10 +97,11 @@ def place(
         basis = batched.solve_lower(lower[:, :, None], here.basis.swapaxes(0, 1)).swapaxes(0, 1)
         moved = Placement(here.centre + (basis * step).sum(axis=1), basis)
         (centre, basis), growth = _narrowed(moved, -batched.log_determinant(lower), widest)
+        # One that neither climbs nor keeps widening or narrowing only swings to and fro.
+        idle = (idle + ~overshot) * (values[0] < highest + settled) * (growth * grown < settled**2)
         moving = (abs(step).sum(axis=0) > settled) | (abs(growth) > settled)
-        if turn >= UNDAMPED:  # by now, one that neither climbs nor keeps its course only swings
-            moving &= (values[0] > highest + settled) | (growth * grown > settled**2)
-        moving, highest, grown = moving | overshot, np.fmax(highest, values[0]), growth
+        moving = overshot | moving & ((idle < PATIENCE) | (turn < UNDAMPED))
+        highest, grown = np.fmax(highest, values[0]), growth
         if overshot.any():
             centre = np.where(overshot, best + (here.centre - best) / 4, centre)
             basis, growth = np.where(overshot, here.basis, basis), np.where(overshot, 0, growth)
@@ -112,6 +114,6 @@ def place(
             if not going.any():
                 break
             here = Placement(centre[..., going], basis[..., going])
-            kept = (x[..., going] for x in (active, best, height, highest, volume, grown))
-            active, best, height, highest, volume, grown = kept
+            kept = (x[..., going] for x in (active, best, height, highest, volume, grown, idle))
+            active, best, height, highest, volume, grown, idle = kept
     return found, log_volume

@@ -127,9 +127,8 @@ class Labels:
         start = np.empty((2, len(self._starts), len(self.labels), n))
         for i, pair in enumerate(self._starts):
             start[0, i], start[1, i] = (on_rows(program(point), value).T for value, program in pair)
-        sites = self.effects.sites and self.effects.sites.at(
-            point, n, self.effects.kinds[self.labels]
-        )
+        known, kinds = self.effects.sites, self.effects.kinds
+        sites = known.at(point, n, kinds[self.labels]) if known else None
         return Given(self, self.integrand.given(point, n), start, sites)
 
 
