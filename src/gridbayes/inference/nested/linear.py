@@ -17,6 +17,7 @@ from gridbayes.formula.affine import NotAffine, Term, affine
 from gridbayes.formula.program import Program
 from gridbayes.formula.sufficient import total
 from gridbayes.formula.tree import Value, Variable, add, choose, names, take_rows
+from gridbayes.inference.approximation import OverBudget
 from gridbayes.inference.latent import (
     Design,
     Gaussian,
@@ -39,6 +40,7 @@ from gridbayes.model.parameter import Parameter
 from gridbayes.model.problem import Observation
 from gridbayes.numerics.lattice import MAX_DIMENSIONS
 
+SWAMPED = 1e12  # a log density whose rounding error is near the target for the evidence
 CANCELLATION = 1e4  # the offset is moved to a first solution if it is this much larger than that
 
 
@@ -171,7 +173,12 @@ class LinearIntegral:
         """It has no search to shorten."""
 
     def vet(self, point: Point) -> None:
-        """It is right wherever it has a value."""
+        """Rounding can swamp the θ that fit the data, and leave only those that are far from it."""
+        if abs(self.log_marginal(point, 1)[0]) > SWAMPED:
+            raise OverBudget(
+                "The data lie too many sds from the model for floating point to tell its "
+                "parameters apart. Subtract a typical value from the outcome, or widen its scale."
+            )
 
     def why_undefined(self) -> FitError:
         """The coefficients' precision matrix is singular."""

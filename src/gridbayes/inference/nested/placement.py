@@ -86,7 +86,7 @@ def place(
     found, log_volume = _narrowed(*start, widest)
     q, active = len(found.centre), np.arange(found.centre.shape[-1])
     here, best, height = found, found.centre, np.full(log_volume.shape, -np.inf)
-    volume, highest, grown, idle = log_volume, height, 0 * log_volume, np.zeros(height.shape)
+    volume, highest, grown, idle = log_volume, height, 0 * log_volume, 0 * log_volume
     for turn in range(MAX_STEPS):
         values = f(here.at(REACH * stencil(q)), active)
         overshot = values[0] < height - SETBACK

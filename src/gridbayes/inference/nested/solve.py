@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from gridbayes.errors import FitError
 from gridbayes.formula.program import evaluate
 from gridbayes.inference.approximation import Approximation, OverBudget
@@ -61,6 +63,8 @@ def solve_nested(
                 raise
             may_emulate = False  # the fault may be the surrogate's
             continue
+        if marginal.nodes and not maxima:
+            integral.vet(outer.draw(outer.summaries.keys(), 1, np.random.default_rng(0)))
         other = integral.refined(1) or integral.refined(-1)  # past the finest, the last must do
         if not (cheap or other):
             return NestedApproximation(block, integral, outer, 0.0)
@@ -70,8 +74,6 @@ def solve_nested(
         if cheap and not discrepancy(misfit, weights, point) < ASTRAY:
             may_emulate = False
             continue
-        if marginal.nodes and not maxima:
-            integral.vet({name: x[[weights.argmax()]] for name, x in point.items()})
         doubt = (
             discrepancy(heights - log_marginals(block, other, point), weights, point)
             if other
