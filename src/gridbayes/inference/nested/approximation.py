@@ -21,7 +21,6 @@ from gridbayes.inference.nested.integral import (
     Sampler,
     batches,
 )
-from gridbayes.inference.nested.linear import as_rows
 from gridbayes.inference.nested.mixture import Reading, mixture_summaries
 from gridbayes.inference.nested.rules import TRAPEZOIDS
 from gridbayes.inference.nested.subsample import POINTS_PER_TERM, Population, Subsample
@@ -68,11 +67,10 @@ class NestedApproximation:
         self._populations: list[Population] = []
         self._subsample = lru_cache(maxsize=4)(Population.take)
         self._finer = outer.refinements(set(self._outer_names))
-        inner = [member for node in integral.nodes for member in node.members]
-        self._inner = frozenset(inner)
+        self._inner = frozenset(member for node in integral.nodes for member in node.members)
         tables = [
             (members, self.summarise_rows(formula, len(members)))
-            for members, formula in as_rows(integral.nodes, inner)
+            for members, formula in integral.members()
         ]
         self.error, room = outer.error, np.sqrt(1 - (doubt / QUANTILE_TARGET / self.tolerance) ** 2)
         for members, table in tables:

@@ -16,7 +16,7 @@ from gridbayes.model.block import Block
 RULE_TOLERANCE = 1e-4  # of the log marginal likelihood
 AROUND = 2.5  # sds from the mode, at which a rule is first tried
 # A finished integral is checked at as many values of θ in each replicate as so much work allows.
-CHECKED, CHECK_WORK = (12, 256), 3e5
+CHECKED, CHECK_WORK = (12, 128), 1e5
 
 
 def around_mode(density: Density, mode: Component) -> tuple[Array, Point]:

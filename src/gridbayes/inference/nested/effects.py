@@ -182,6 +182,9 @@ class QuadratureIntegral:
         logs = given.log_integrals(self.level)
         return np.asarray(np.nan_to_num(np.exp(logs - log_sum(logs, axis=0))))
 
+    def members(self) -> list[tuple[list[str], Value]]:
+        return [(list(node.members), node.variable) for node in self.nodes]
+
     def alike(self, formula: Value, rows: int) -> tuple[Array, Array]:
         expanded, labels = self._effects.expand(formula, rows)
         kinds = np.where(labels < 0, -1 - np.arange(rows), self._effects.kinds[labels])
@@ -199,7 +202,7 @@ class QuadratureIntegral:
             return None
         (name,), (distinct, codes) = used, np.unique(labels, return_inverse=True)
         line = [add([t.data * t.factor for t in terms if bool(t.leaf) == k]) for k in (False, True)]
-        programs, chunk = list(map(Program, line)), Labels(effects, distinct)
+        programs, chunk = list(map(Program, line)), effects.of_labels(distinct)
         options = dict(
             zip((n.name for n in effects.discrete), candidates(effects, self.level), strict=True)
         )

@@ -64,6 +64,9 @@ class Integral(Protocol):
     def why_undefined(self) -> FitError | None:
         """What to say if it has no value at any θ, unless the data are impossible."""
 
+    def members(self) -> list[tuple[list[str], Value]]:
+        """All the inner parameters, as the rows of formulas that have `marginals`."""
+
     def alike(self, formula: Value, rows: int) -> tuple[Array, Array]:
         """The first of each set of rows that must have one distribution, and each row's set."""
 

@@ -41,6 +41,7 @@ from gridbayes.model.problem import Observation
 from gridbayes.numerics.lattice import MAX_DIMENSIONS
 
 SWAMPED = 1e12  # a log density whose rounding error is near the target for the evidence
+STACKED = 256  # members, up to which they share one formula
 CANCELLATION = 1e4  # the offset is moved to a first solution if it is this much larger than that
 
 
@@ -195,6 +196,17 @@ class LinearIntegral:
 
     def design(self, formula: Value, rows: int) -> Design:
         return Design(self.layout, affine(self._expand(formula), self._expand.names), rows)
+
+    def members(self) -> list[tuple[list[str], Value]]:
+        """One formula serves a small model, since each costs some milliseconds of Python."""
+        groups = as_rows(self.nodes, [member for node in self.nodes for member in node.members])
+        sizes = [len(members) for members, _ in groups]
+        if sum(sizes) > STACKED:
+            return groups
+        group, own = np.repeat(np.arange(len(sizes)), sizes), np.hstack([*map(np.arange, sizes)])
+        each = (take_rows(formula, own % len(members)) for members, formula in groups)
+        stacked = add([(group == i) * 1.0 * formula for i, formula in enumerate(each)])
+        return [([member for members, _ in groups for member in members], stacked)]
 
     def alike(self, formula: Value, rows: int) -> tuple[Array, Array]:
         return np.arange(rows), np.arange(rows)

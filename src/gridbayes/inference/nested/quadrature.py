@@ -7,7 +7,7 @@ each label's own integrand. Arrays are [node, label, N], for N values of θ.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from math import prod
 
@@ -34,6 +34,7 @@ MAX_CANDIDATES = 2048  # combinations of discrete effects
 FIRST_CANDIDATES = 16  # of a count with no upper bound; each level of the rule has twice as many
 ROWS_AT_ONCE = 4096
 FIRST_LEVEL = 2
+KEPT = 8
 # On a log or logit scale a likelihood can fall from a cliff within a unit or two, however long the
 # tail on its other side, as under a Gamma of small shape. Nodes must be close enough to see that.
 WIDEST_LOG = 2.0
@@ -77,8 +78,15 @@ class Effects:
             term, labels = self.expand(add([term, *map(log_indicator, slack)]), len(seen.x))
             # A term may prove free of the effects, and then any label can carry it.
             factors.append(Factor(term, labels.clip(min=0), np.ones(len(labels))))
+        self._kept = lru_cache(KEPT)(
+            lambda key: Labels(self, np.frombuffer(key, np.int64).astype(np.intp))
+        )
         self.factors = [factor.merged() for factor in factors]
         self.first, self.kinds = alike_labels(self.factors, self.labels)
+
+    def of_labels(self, labels: Array) -> "Labels":
+        """The last few are kept, since preparing an integrand takes milliseconds."""
+        return self._kept(labels.astype(np.int64).tobytes())
 
     def _log_prior(self, node: Parameter) -> Value:
         free, prior = Variable(node.name), node.prior.map(lambda v: self.expand(v, self.labels)[0])
@@ -239,4 +247,4 @@ def _count(node: Parameter, level: int) -> int:
 def in_chunks(effects: Effects, labels: Array) -> Iterator[Labels]:
     rows = sum(np.bincount(factor.labels, minlength=effects.labels) for factor in effects.factors)
     cuts = np.flatnonzero(np.diff(np.cumsum(np.asarray(rows)[labels]) // ROWS_AT_ONCE)) + 1
-    return (Labels(effects, part) for part in np.split(labels, cuts))
+    return map(effects.of_labels, np.split(labels, cuts))

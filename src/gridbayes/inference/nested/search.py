@@ -12,6 +12,7 @@ from gridbayes.model.block import Block
 from gridbayes.numerics.newton import Maxima, climb
 
 RIVAL = 3.0  # in log density: a rough peak this little below the highest is climbed too
+GAIN = 0.05  # in log density; Newton's next step would move far less than a sample can notice
 FEW = 3  # parameters, whose tails are cheap enough to profile even under light priors
 UNTESTED, SLIGHT = 12.0, 1e-4  # sds, and a share of a variance that may lie beyond them
 
@@ -23,7 +24,7 @@ def outer_maxima(block: Block, integral: Integral, density: Density) -> Maxima |
     if rough and (start := find_modes(Density(MarginalBlock.of(block, rough), {}, {}), sparing)):
         integral.learn(density.values(start.u[:1]))
         start = start.take(start.height > start.height[0] - RIVAL)
-        found = separate(density, climb(density, start.u, start.basis, merge=True))
+        found = separate(density, climb(density, start.u, start.basis, tolerance=GAIN, merge=True))
         if len(found.u) and found.converged[0]:
             return found
     return find_modes(density, sparing)
