@@ -6,7 +6,7 @@ from scipy import special, stats
 
 import gridbayes as gb
 from gridbayes.inference.laplace.cornish_fisher import PROBES, CornishFisher
-from gridbayes.inference.laplace.stretch import Stretch
+from gridbayes.inference.laplace.marginal_maps import radially
 from gridbayes.inference.nested.placement import on_axes, place
 from gridbayes.inference.nested.quadrature import WIDEST_LOG
 from gridbayes.inference.nested.rules import rule
@@ -94,20 +94,10 @@ def test_the_cornish_fisher_map_has_the_slope_that_it_states(third, fourth):
     assert np.gradient(mapped, z, edge_order=2) == pytest.approx(np.exp(log_slope), abs=1e-4)
 
 
-@pytest.mark.parametrize("slope", [[0, 0, 0, 0], [0.2, 0, 0, 0], [0.1, -0.2, 0.1, 0]])
-def test_a_stretch_has_the_jacobian_that_it_states(slope):
-    stretch = Stretch(1, np.array(slope, float), radial=0.1)
+def test_heavier_tails_have_the_jacobian_that_they_state():
     for z in np.random.default_rng(0).normal(size=(5, 4)):
-        steps = 1e-5 * np.eye(4)
-        jacobian = (stretch(z + steps)[0] - stretch(z - steps)[0]) / 2e-5
-        assert np.linalg.slogdet(jacobian)[1] == pytest.approx(stretch(z)[1], abs=1e-6)
-
-
-def test_a_stretch_learns_a_funnel():
-    z = np.random.default_rng(0).normal(size=(20_000, 6))
-    funnel = stats.norm.logpdf(z[:, 1:], 0, np.exp(0.1 * z[:, :1])) - stats.norm.logpdf(z[:, 1:])
-    fitted = Stretch(0, np.zeros(6)).refitted(z, funnel.sum(axis=1))
-    assert fitted.slope == pytest.approx([0.1, 0, 0, 0, 0, 0], abs=0.035)
+        high, low = (radially(z + side * 1e-5 * np.eye(4), 0.1)[0] for side in (1, -1))
+        assert np.linalg.slogdet((high - low) / 2e-5)[1] == pytest.approx(radially(z, 0.1)[1])
 
 
 def test_correlated_effects_on_a_binary_outcome():

@@ -34,17 +34,16 @@ class Jumps(Exception):
 
 
 def derivative(value: Value, name: str) -> Value:
-    """In one variable, wherever the value is finite."""
+    """In one variable."""
     seen: dict[int, Value] = {}
 
     def of(part: Formula) -> Value:
         if isinstance(part, Variable):
             return 1.0
-        if part.op is log_indicator:
-            return 0.0
         if id(part) not in seen:
             rule = rule_of(part.op)
-            if rule.steps or (part.op is where and name in names(part.args[0])):
+            switches = part.op in (where, log_indicator) and name in names(part.args[0])
+            if rule.steps or switches:
                 raise Jumps
             # What these two leave out may well be undefined.
             product = times if part.op in (times, where) else np.multiply

@@ -287,12 +287,15 @@ class Gaussian:
         total = dense.sum(axis=1) + within.sum(axis=(0, 2))
         return np.where(np.isfinite(self.log_mass), total, np.inf)
 
-    @cached_property
+    @property
     def _inverse(self) -> Array:
-        """[N, P, P]: of the dense factor."""
-        factor = self.dense[:, :-1, :-1]
-        usable = np.isfinite(self.log_mass)[:, None, None]
-        return np.linalg.inv(np.where(usable, factor, np.eye(factor.shape[1])))
+        """[N, P, P]: of the dense factor. In Python 3.11 threads queue for a `cached_property`."""
+        if "inverse" not in (kept := vars(self)):
+            factor, usable = self.dense[:, :-1, :-1], np.isfinite(self.log_mass)
+            if not usable.all():
+                factor = np.where(usable[:, None, None], factor, np.eye(factor.shape[1]))
+            kept["inverse"] = batched.lower_inverse(factor)
+        return np.asarray(kept["inverse"])
 
     def dense_part(self, z: Array) -> Array:
         """[N, P + 1, draw]: the dense coefficients and a 1, from standard normal z[N, P, draw]."""
@@ -303,12 +306,21 @@ class Gaussian:
         """[q, N, G, draw]: given the dense part, from standard normal z of that shape."""
         return batched.solve_transposed(self.within[..., None], z - self.between.mT @ dense)
 
+    def solve(self, dense: Array, effects: Array) -> tuple[Array, Array]:
+        """The covariance times vectors, whose parts are [N, P, draw] and [q, N, G, draw]."""
+        between = self.between[:, :, :-1]
+        effects = batched.solve_lower(self.within[..., None], effects)
+        dense = self._inverse.mT @ (self._inverse @ (dense - (between @ effects).sum(axis=0)))
+        return dense, batched.solve_transposed(self.within[..., None], effects - between.mT @ dense)
+
     def loadings(self, matrix: Matrix, labels: Array | None) -> Loadings:
         dense, grouped = matrix.dense, matrix.grouped[:0]
         if labels is not None:
             grouped = batched.solve_lower(self.within[..., labels], matrix.grouped)
             for loading, between in zip(grouped, self.between, strict=True):
                 dense = dense - loading[:, None] * between.take(labels, axis=-1)
-        whitened = self._inverse @ dense[:, :-1]
+        used = np.flatnonzero(dense[:, :-1].any(axis=(0, 2)))
+        span = slice(used[0], used[-1] + 1) if len(used) else slice(0)  # one plate's, say
+        whitened = self._inverse[:, :, span] @ dense[:, span]
         mean = dense[:, -1] - (self.dense[:, -1:, :-1] @ whitened)[:, 0]
         return Loadings(mean, whitened, grouped)

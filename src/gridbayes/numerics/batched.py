@@ -45,6 +45,16 @@ def dense_cholesky(a: Array) -> Array:
         return np.concatenate([dense_cholesky(half) for half in np.array_split(a, 2)])
 
 
+def lower_inverse(a: Array) -> Array:
+    """Of lower triangular a[n, i, j], by substitution; NumPy's inverse ignores the zeros."""
+    inverse, pivots = np.zeros(a.shape), 1 / np.einsum("nii->ni", a)
+    rows = a * -pivots[..., None]
+    np.einsum("nii->ni", inverse)[...] = pivots
+    for i in np.flatnonzero(np.tril(a.any(axis=0), -1).any(axis=1)).tolist():
+        inverse[:, i : i + 1, :i] = rows[:, i : i + 1, :i] @ inverse[:, :i, :i]
+    return inverse
+
+
 def log_sum(logs: Array, axis: int) -> Array:
     """log Σ exp, without overflow."""
     peak = np.maximum(logs.max(axis=axis, keepdims=True), -1e308)

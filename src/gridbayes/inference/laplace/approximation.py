@@ -1,16 +1,19 @@
 """The posterior from a Laplace proposal, whose sample doubles until it is within the target."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from itertools import count
 
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.families.transform import infinite
+from gridbayes.formula.derivative import Jumps
 from gridbayes.formula.tree import Value, names
 from gridbayes.inference.approximation import OverBudget
-from gridbayes.inference.laplace.histograms import Histograms
 from gridbayes.inference.laplace.predictors import Predictors, RowFunction
 from gridbayes.inference.laplace.proposal import Proposal, Weighted
+from gridbayes.inference.laplace.readers import Reader, Reading
 from gridbayes.inference.laplace.sample import BATCH, RUNS, StagedSample, one_node
 from gridbayes.inference.latent import Layout, SeveralLabels
 from gridbayes.inference.marginal import Marginal
@@ -19,17 +22,18 @@ from gridbayes.inference.sample import MOMENT_TARGET, Estimate, WeightedSample, 
 from gridbayes.inference.summary import LEVELS, Summary
 from gridbayes.inference.summary_table import SummaryTable
 from gridbayes.model.block import Block
-from gridbayes.model.parameter import ByMember
+from gridbayes.model.parameter import ByMember, Parameter
 from gridbayes.numerics.lattice import REPLICATES
 
 TOLERANCE = 10.0
 MARGIN = 0.9  # nearer 1 than for a small block, since the worst of many errors is overstated
 SURELY = 0.75  # of the target: a group that is within this is read no further
-RATE = 1.5  # an error that is k times too large takes about k to this power times the work
-EARLY = 10  # with under this part of the budget spent, one far draw can make a forecast so much out
-PILOT = 256  # draws that set the histograms' scales
 MAX_NUMBERS = 2**26  # in a sample
 CLIPPED = 1e-3  # the share of the probability that may lie above the envelope of `draw`
+
+
+def _over_target(log_evidence: Estimate) -> float:
+    return log_evidence.error / MOMENT_TARGET / TOLERANCE
 
 
 class LaplaceApproximation:
@@ -40,16 +44,31 @@ class LaplaceApproximation:
         self._sample = sample = StagedSample(proposal)
         source = "Laplace approximation" if proposal.stand_in else "Gaussian copula"
         self.method = f"importance sampling from a {source}"
-        groups = as_rows(block.nodes, [member for node in block.nodes for member in node.members])
+        kinds = dict[tuple[bool, bool], list[Parameter]]()  # each is read in its own way
+        for node in block.nodes:
+            is_linear = all(map(infinite, node.prior.support()))
+            kinds.setdefault(
+                (is_scale := node in proposal.rest.block.nodes, is_scale or is_linear), []
+            ).append(node)
+        groups = [
+            group
+            for nodes in kinds.values()
+            for group in as_rows(nodes, [member for node in nodes for member in node.members])
+        ]
         tables = self._summarise(
             [(formula, [powers.get(m, 2) for m in members]) for members, formula in groups],
             [members for members, _ in groups],
         )
         self._stages, self.work = sample.stages, sample.work(sample.stages - 1)
         self.log_evidence = sample.log_evidence(self._stages)
-        self.error = max(table.error for table in tables) + sample.doubt(self._stages)
-        if not self._error_over_target(tables, self._stages) <= 1:
-            worst = np.concatenate([table.errors_over_targets for table in tables]).argmax()
+        doubt = sample.doubt(self._stages)
+        self.error = max(table.error for table in tables) + doubt
+        errors = np.concatenate([table.errors_over_targets for table in tables])
+        if (
+            not errors.max() + doubt / MOMENT_TARGET <= TOLERANCE
+            or _over_target(self.log_evidence) > 1
+        ):
+            worst = errors.argmax()
             name = [member for members, _ in groups for member in members][worst]
             reached = (
                 f"got no nearer than {self.error:.2g} sd" if self.error < 1 else "could not settle"
@@ -65,13 +84,6 @@ class LaplaceApproximation:
             for (members, _), table in zip(groups, tables, strict=True)
         )
 
-    def _error_over_target(self, tables: Sequence[SummaryTable], stages: int) -> float:
-        worst = max(table.errors_over_targets.max() for table in tables)
-        worst += self._sample.doubt(stages) / MOMENT_TARGET
-        return float(
-            max(worst, self._sample.log_evidence(stages).error / MOMENT_TARGET) / TOLERANCE
-        )
-
     def _function(self, formula: Value, rows: int) -> RowFunction:
         if self._proposal.stand_in:
             return self._proposal.stand_in.model.function(formula, rows)
@@ -85,50 +97,53 @@ class LaplaceApproximation:
 
         `members` are the names of the rows, where they are parameters.
         """
-        proposal, sample, rng = self._proposal, self._sample, np.random.default_rng(0)
-        functions = [self._function(formula, len(powers)) for formula, powers in formulas]
-        pilot = self._random(
-            int(np.clip(16 * BATCH // proposal.dimensions // proposal.nodes, 32, PILOT)), rng
-        )
-        draws, log_unit = one_node(pilot, rng), float(pilot.log_weights.max())
-        designs = [
-            f.linearised(draws) if proposal.stand_in and f.is_latent else None for f in functions
-        ]
-        histograms = [
-            Histograms(RUNS, f(draws)[0], proposal.control(pilot, design), np.array(powers))
-            for f, design, (_, powers) in zip(functions, designs, formulas, strict=True)
-        ]
+        functions = [(self._function(f, len(powers)), np.array(powers)) for f, powers in formulas]
+        if any(function.latent for function, _ in functions):
+            with suppress(Jumps):
+                return self._converge(functions, members, stein=True)
+        return self._converge(functions, members, stein=False)
 
-        def read(batch: Weighted, i: int) -> list[Array]:
-            x, weights = functions[i](batch.draws), np.exp(batch.log_weights - log_unit)[:, None]
-            shared = weights * batch.shares[..., functions[i].labels] if len(x) > 1 else weights
-            return histograms[i].read(x, shared, proposal.control(batch, designs[i]))
+    def _converge(
+        self,
+        functions: Sequence[tuple[RowFunction, Array]],
+        members: Sequence[Sequence[str]],
+        stein: bool,
+    ) -> list[SummaryTable]:
+        proposal, sample, pilot = self._proposal, self._sample, self._sample.pilot()
+        log_unit = float(pilot.log_weights.max())
+        first = Reading.of(proposal, pilot, log_unit, stein)
+        pending = {i: Reader(*function, first) for i, function in enumerate(functions)}
 
-        forecasts = []  # of the work that finishing will take
-        tables, pending = dict[int, SummaryTable](), list(range(len(formulas)))
+        def read(batch: Weighted) -> list[list[list[Array]]]:
+            reading = Reading.of(proposal, batch, log_unit, any(r.stein for r in pending.values()))
+            return [reader.read(reading) for reader in pending.values()]
+
+        tables, errors = dict[int, SummaryTable](), dict[int, float]()
         for stage in count():
-            for replicate, found in sample.read(stage, lambda b: [read(b, i) for i in pending]):
-                for i, sums in zip(pending, found, strict=True):
-                    histograms[i].add(replicate, sums)
-            for i in pending:
-                tables[i] = histograms[i].table()
-                if stage and members:
+            for replicate, found in sample.read(stage, read):
+                for reader, sums in zip(pending.values(), found, strict=True):
+                    reader.add(replicate, sums)
+            for i, reader in pending.items():
+                tables[i] = reader.table()
+                if members:
                     self._smooth_scales(tables[i], members[i], stage + 1)
-            errors = [self._error_over_target([table], stage + 1) for table in tables.values()]
-            pending[:] = [i for i in pending if not (stage and errors[i] <= SURELY)]
-            worst = max(errors)
-            forecasts.append(sample.work(stage) * 2 ** np.ceil(RATE * np.log2(worst)))
-            allowed = sample.budget * (EARLY if sample.work(stage) < sample.budget / EARLY else 1)
-            hopeless = stage >= 2 and not any(work <= allowed for work in forecasts[-3:])
-            if (stage and worst <= MARGIN) or hopeless or not sample.affordable(stage + 1):
+            doubt = sample.doubt(stage + 1) / MOMENT_TARGET
+            errors = {
+                i: (t.errors_over_targets.max() + doubt) / TOLERANCE for i, t in tables.items()
+            }
+            worst = max(*errors.values(), _over_target(sample.log_evidence(stage + 1)))
+            # At best an error falls as fast as the sample grows, as when one far draw is to blame.
+            hopeless = stage >= 2 and not sample.work(stage) * worst <= sample.budget
+            if worst <= MARGIN or hopeless or not sample.affordable(stage + 1):
                 break
+            for i in [i for i in pending if errors[i] <= SURELY]:
+                del pending[i]
         return list(tables.values())
 
     def _smooth_scales(self, table: SummaryTable, members: Sequence[str], stages: int) -> None:
         """φ has few values and no control variate, so its quantiles gain much from a kernel."""
         ranges = self._proposal.rest.block.ranges
-        rough = table.errors_over_targets > MARGIN * TOLERANCE / 2
-        for row in np.flatnonzero(rough & np.isfinite(table.values).all(axis=0)).tolist():
+        for row in np.flatnonzero(np.isfinite(table.values).all(axis=0)).tolist():
             if (name := members[row]) in ranges:
                 marginal = Marginal(*self._sample.of_scale(name, stages), ranges[name])
                 for i, smooth in enumerate(marginal.quantiles(list(LEVELS.values())), 2):
@@ -136,7 +151,8 @@ class LaplaceApproximation:
                         table.values[i, row], table.errors[i, row] = smooth
 
     def _random(self, n: int, rng: np.random.Generator) -> Weighted:
-        return self._proposal.independent(rng.random((n, self._proposal.dimensions)))
+        d = self._proposal.shape[0]
+        return self._proposal(rng.random((n, d)), 1, rng)
 
     def summarise_rows(self, formula: Value, rows: int) -> SummaryTable | None:
         try:
@@ -155,10 +171,7 @@ class LaplaceApproximation:
         functions = [self._function(formula, len(members)) for members, formula in groups]
 
         def values(batch: Weighted) -> Array:
-            seed = np.frombuffer(
-                batch.log_weights[:1].tobytes(), np.uint32
-            )  # whichever thread runs
-            draws = one_node(batch, np.random.default_rng(seed))
+            draws = one_node(batch)
             return np.vstack([np.empty((0, len(draws.dense))), *(f(draws)[0].T for f in functions)])
 
         return [member for members, _ in groups for member in members], values

@@ -1,5 +1,8 @@
 """A Gaussian copula for the scales φ, from their density along lines through its mode."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from gridbayes.belief import Array
@@ -9,16 +12,41 @@ from gridbayes.inference.approximation import OverBudget
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.modes import distinct, find_modes
 from gridbayes.inference.importance.proposal import Component
-from gridbayes.inference.laplace.marginal_maps import MarginalMap
+from gridbayes.inference.laplace.marginal_maps import DEEPEST, MarginalMap, radially
 from gridbayes.language.syntax import listing
+from gridbayes.numerics.special import ndtri
 
 COSTLY = 3000  # row evaluations a point, from which the search for modes is sparing
 RIVAL = 0.05  # a second mode's share of the points, past which it cannot be ignored
 # Distances in sds at which φ's density is tabulated, and its power there, which thickens the tails.
 SCALE_STEPS = np.sinh(np.linspace(-4.5, 4.5, 37))
-TEMPERING = 0.85
+TEMPERING = 0.8
+LEVELLING = np.array([np.inf, 2.5, 1, 0])  # sds, from which the other coordinates stay put
 BULK = 3.5  # sds, beyond which a tail gets extra points, since an sd rests on it
 SLACK = 0.05  # by which correlations are shrunk, since a ridge may bend
+RADIAL = 0.1  # the joint tails are made this much heavier, since a copula misses funnels' mouths
+
+
+class Copula(NamedTuple):
+    maps: Sequence[MarginalMap]  # one for each of φ
+    shift: Array  # the mean and the Cholesky factor of the normals that go into the maps
+    factor: Array
+
+    def __call__(self, levels: Array) -> tuple[Array, Array, Array]:
+        """From uniform points [N, d]: normal scores, the coordinates of φ, and minus the log of
+        their density, but for the powers of 2π."""
+        scores = ndtri(levels)
+        log_volume = np.square(scores).sum(axis=1) / 2 + np.log(np.diag(self.factor)).sum()
+        scores, log_radial = radially(scores, RADIAL * (len(self.maps) > 1))
+        u = self.shift + scores @ self.factor.T
+        for i, marginal_map in enumerate(self.maps):
+            u[:, i], log_slope = marginal_map(u[:, i])
+            log_volume += log_slope
+        return scores, u, log_volume + log_radial
+
+    def diagonal(self, scores: Sequence[float]) -> Array:
+        """[score, d]: with every coordinate at that normal score."""
+        return np.array([m(np.array(scores))[0] for m in self.maps]).T.reshape(len(scores), -1)
 
 
 def scale_mode(density: Density) -> Component:
@@ -45,15 +73,15 @@ def several_modes(name: str) -> FitError:
     )
 
 
-def fit_copula(
-    density: Density, mode: Component
-) -> tuple[list[MarginalMap], Array, dict[str, int]]:
-    """Each coordinate's map, the factor of their correlation, and each one's highest moment."""
+def fit_copula(density: Density, mode: Component) -> tuple[Copula, dict[str, int]]:
+    """With each parameter's highest moment."""
     covariance = mode.basis @ mode.basis.T
     sds, maps, powers = np.sqrt(np.diag(covariance)), [], {}
-    # The ridge may follow the regression line, or level off, so each marginal takes the higher.
-    lines = np.stack([covariance / sds[:, None], np.diag(sds)])
-    points = mode.centre + SCALE_STEPS[:, None, None, None] * lines
+    # The ridge follows the regression line, but may level off. Each marginal takes the highest.
+    levelling = LEVELLING[: 1 if len(sds) == 1 else None]
+    followed = np.clip(SCALE_STEPS[:, None], -levelling, levelling)[..., None, None]
+    own = (SCALE_STEPS[:, None, None, None] - followed) * np.diag(sds)
+    points = mode.centre + followed * covariance / sds[:, None] + own
     heights = density(points.reshape(-1, len(sds))).reshape(points.shape[:-1]).max(axis=1).T
     for i, (parameter, height) in enumerate(zip(density.block.continuous, heights, strict=True)):
         x = evaluate(density.formulas[parameter.name], density.inputs(points[:, 0, i]))
@@ -62,9 +90,11 @@ def fit_copula(
                 abs(x - x[len(x) // 2]) / abs(x[len(x) // 2 + 3] - x[len(x) // 2]), posinf=1e300
             )
         )
-        # A moment is infinite if its integrand is still rising at either end of the line.
+        # A moment is infinite if its integrand is rising at either end, and is not negligible.
         mass = height + (0 if density.sides[i] else np.log1p(abs(SCALE_STEPS)))
-        finite = [not ((y := mass + k * size)[[0, -1]] > y[[2, -3]] - 0.01).any() for k in range(3)]
+        ends = np.array([(mass + k * size)[[[0, -1], [2, -3]]] for k in range(3)])
+        rising = ends[:, 0] > np.maximum(ends[:, 1] - 0.01, mass.max() - DEEPEST)
+        finite = ~rising.any(axis=1)
         if not finite[0]:
             raise _unbounded(parameter.name, parameter.prior.proper)
         powers[parameter.name] = 2 if all(finite) else 1 if finite[1] else 0
@@ -72,7 +102,7 @@ def fit_copula(
         standard = MarginalMap.of(SCALE_STEPS, TEMPERING * height + emphasis / (1 + len(sds) / 2))
         maps.append(MarginalMap(mode.centre[i] + sds[i] * standard.values))
     correlation = (1 - SLACK) * covariance / sds / sds[:, None] + SLACK * np.eye(len(sds))
-    return maps, np.linalg.cholesky(correlation), powers
+    return Copula(maps, np.zeros(len(maps)), np.linalg.cholesky(correlation)), powers
 
 
 def _unbounded(name: str, proper: bool) -> FitError:

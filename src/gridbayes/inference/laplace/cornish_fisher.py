@@ -34,11 +34,12 @@ class CornishFisher(NamedTuple):
 
     def __call__(self, z: Array, root_precision: Array) -> tuple[Array, Array]:
         """The mapped z and the log of the map's slope, given the precisions at some φ."""
-        widened = np.nan_to_num(self.root_precision / root_precision, posinf=0) + 1e-9
-        skew = (self.third * widened**3).clip(-MOST_SKEW, MOST_SKEW) / 6
-        kurtosis = (self.fourth * widened**4).clip(0, MOST_KURTOSIS) / 24
+        widened = np.fmax(np.fmin(self.root_precision / root_precision, 1e4), 1e-4).astype(z.dtype)
+        twice, third, fourth = widened * widened, *(x.astype(z.dtype) for x in self[:2])
+        skew = (third * twice * widened).clip(-MOST_SKEW, MOST_SKEW) / 6
+        kurtosis = (fourth * twice * twice).clip(0, MOST_KURTOSIS) / 24
         # The sites allow for the skew's pull on the mean, but only at the spread that they saw.
-        shift = skew * (3 - 3 / widened**2 - MEAN_SQUARE)
+        shift = skew * (3 - 3 / twice - MEAN_SQUARE)
         square, cube = 2 * BEND * skew, 2 * BEND**2 * kurtosis
         line, root = 1 - MEAN_SLOPE * kurtosis + cube, np.sqrt(BEND**2 + z * z)
         ratio = BEND / root

@@ -45,3 +45,10 @@ class MarginalMap:
         knot = np.clip(np.nan_to_num(z - SCORES[0]) / step, 0, len(SCORES) - 2).astype(np.intp)
         slope = (np.diff(self.values) / step)[knot]
         return self.values[knot] + slope * (z - SCORES[knot]), np.log(slope)
+
+
+def radially(z: Array, strength: float) -> tuple[Array, Array]:
+    """z[..., dimension] with tails like those of a multivariate t; and the log Jacobian."""
+    square = strength * np.square(z).sum(axis=-1) / max(z.shape[-1], 1)
+    log_jacobian = z.shape[-1] * (square - strength) + np.log1p(2 * square)
+    return z * np.exp(square - strength)[..., None], log_jacobian

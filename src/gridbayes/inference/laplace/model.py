@@ -14,10 +14,13 @@ from typing import Any
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.families.family import POSITIVE
 from gridbayes.families.transform import Transform
 from gridbayes.formula.affine import NotAffine, Term, affine
+from gridbayes.formula.operations import rule_of
 from gridbayes.formula.properties import curvature
 from gridbayes.formula.tree import (
+    Formula,
     Members,
     Value,
     add,
@@ -29,21 +32,42 @@ from gridbayes.formula.tree import (
     take_rows,
 )
 from gridbayes.inference.laplace.predictors import Draws, Predictors, RowDensity, RowFunction
-from gridbayes.inference.latent import Layout
+from gridbayes.inference.latent import Layout, Point
 from gridbayes.inference.nested.linear import is_gaussian
 from gridbayes.inference.noncentred import Deviations, Expansion
 from gridbayes.model.block import Block
 from gridbayes.model.groups import distinct_rows
 from gridbayes.model.parameter import Parameter
 
-USUAL_STEPS = 7  # operations in a row's log likelihood
+USUAL_STEPS = 3  # operations in a row's log likelihood
 HEAVIER = 2**0.5  # the sd over the scale, of a Laplace or of a Student t with 4 degrees of freedom
 WIDEST_START = 10.0  # the most that a vague prior's centre may lie from 0, on a log or logit scale
 
 
+def dispersions(block: Block) -> frozenset[str]:
+    """Parameters that set the width or the shape of a regression's outcome on every row."""
+    found: set[str] = set()
+    for seen in block.observations:
+        for family in (part.family for _, part in seen.distribution.components()):
+            if len(family.args) > 1 and any(names(arg) and by_row(arg) for arg in family.args):
+                pairs = zip(family.args, family.domains.values(), strict=False)
+                positive = [arg for arg, domain in pairs if domain is POSITIVE]
+                found |= names(*(arg for arg in positive if not by_row(arg)))
+                found |= frozenset.intersection(*map(_multipliers, positive or [0.0]))
+    return frozenset(found).intersection(node.name for node in block.nodes if not node.plate)
+
+
+def _multipliers(value: Value) -> frozenset[str]:
+    if not by_row(value):
+        return names(value)
+    is_product = isinstance(value, Formula) and rule_of(value.op).monomial
+    return frozenset().union(*map(_multipliers, value.args if is_product else ()))
+
+
 def latent_nodes(block: Block) -> list[Parameter]:
-    """All but those that set the width or the shape of a prior, or multiply a group's effects."""
-    scales: set[str] = set()
+    """All but those that set the width or the shape of a prior or of the outcome, or multiply a
+    group's effects."""
+    scales = set(dispersions(block))
     for value in (value for seen in block.observations for value in seen.distribution.values):
         for product in (part for part in parts(value) if part.op is np.multiply):
             for factor, rest in (product.args, product.args[::-1]):
@@ -75,6 +99,7 @@ class LatentModel:
     def __init__(self, block: Block, nodes: Sequence[Parameter]) -> None:
         self.nodes, self.expand = nodes, Expansion(nodes)
         self.scale_nodes = tuple(node for node in block.nodes if node not in nodes)
+        self.dispersions = dispersions(block)
         self.observations = [
             seen
             for seen in block.observations
@@ -142,7 +167,10 @@ class LatentModel:
     @property
     def cost(self) -> float:
         """Of one draw, in evaluations of a usual row's log likelihood."""
-        steps = (sum(bool(part.args) for part in parts(d.formula)) for d in self.densities)
+        steps = (
+            sum(bool(part.args) for piece, _ in d.pieces for part in parts(piece))
+            for d in self.densities
+        )
         return sum(
             d.rows * max(1, n / USUAL_STEPS) for d, n in zip(self.densities, steps, strict=True)
         )
@@ -152,16 +180,31 @@ class LatentModel:
         named = predictors.named(self.expand(formula))
         return RowFunction(self.layout, predictors.terms, named, rows)
 
+    def origin(self, scales: Point, n: int) -> Draws:
+        """x = 0, at n values of φ."""
+        layout = self.layout
+        dense = np.tile(np.eye(1, layout.P + 1, layout.P), (n, 1))
+        return Draws(scales, dense, np.zeros((layout.q, 1, n, layout.G)))
+
     def log_joint(
         self, draws: Draws, dtype: Any = np.float64, by_label: bool = False
     ) -> tuple[Array, Array]:
         """Of x and the data, given φ: a part [draw] and, if asked, one [node, draw, G] by label."""
         dense, grouped, total = self.priors.at(draws.scales, len(draws.dense))
         total -= (dense * np.square(draws.dense[:, :-1])).sum(axis=1) / 2
-        each = (grouped[:, None] * np.square(draws.effects)).sum(axis=0) / -2
+        halves = (grouped / -2).astype(draws.effects.dtype)
+        each = np.einsum("qng,qkng,qkng->kng", halves, draws.effects, draws.effects)
         for density in self.densities:
-            shared, own = density.totals(draws, dtype, by_label)
-            total, each = total + shared, each + own
+            total += density.total(draws, dtype, each if by_label else None)
         if not by_label:
-            total, each = total + each[0].sum(axis=1), np.zeros(())
+            total, each = total + each[0].sum(axis=1, dtype=float), np.zeros((), each.dtype)
         return np.fmax(total, -np.inf), np.fmax(each, -np.inf)
+
+    def gradient(self, draws: Draws, dtype: Any) -> Draws:
+        """Of that in x, at draws with one node. Raises Jumps if it may not be continuous."""
+        dense, grouped, _ = self.priors.at(draws.scales, len(draws.dense))
+        total = Draws(draws.scales, -draws.dense, -grouped[:, None] * draws.effects)
+        total.dense[:, :-1] *= dense
+        for density in self.densities:
+            density.add_gradient(total, draws, dtype)
+        return total

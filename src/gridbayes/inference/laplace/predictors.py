@@ -4,16 +4,18 @@ Arrays are [node, draw, row]. There are several nodes where each label's effects
 times, and otherwise one.
 """
 
-from collections.abc import Hashable, Sequence, Set
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterator, Sequence, Set
+from functools import cache, cached_property
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.formula.affine import NotAffine, Term, affine, structure_of
+from gridbayes.formula.derivative import derivative
 from gridbayes.formula.pieces import weighted_pieces
 from gridbayes.formula.program import Program
+from gridbayes.formula.row_sum import RowSum
 from gridbayes.formula.tree import (
     Formula,
     Value,
@@ -21,16 +23,19 @@ from gridbayes.formula.tree import (
     add,
     apply,
     by_row,
+    log_indicator,
     names,
-    softplus,
+    substitute,
     summands,
     times,
 )
+from gridbayes.inference.laplace.columns import OnColumns, predictor
 from gridbayes.inference.latent import Design, Layout, Point, on_rows
 from gridbayes.numerics.batched import SumByLabel
 from gridbayes.numerics.differences import REACH
 
-TILE = 2**17  # numbers that fit the cache
+TILE = 2**16  # numbers that fit the cache
+FOR_BLAS = 32  # draws that repay the reading of a wide design matrix
 
 
 class Draws(NamedTuple):
@@ -58,7 +63,7 @@ class Predictors:
             return self._seen[key]
         if (terms := self._terms(value)) is not None:
             self.terms.append(terms)
-            return self._seen.setdefault(key, Variable(f"predictor {len(self.terms) - 1}"))
+            return self._seen.setdefault(key, predictor(len(self.terms) - 1))
         if len(pieces := summands(value)) == 1:
             return apply(value.op, *map(self.named, value.args))
         linear = [self._terms(piece) is not None for piece in pieces]
@@ -75,114 +80,107 @@ class Predictors:
             return None
 
 
+class Part(NamedTuple):
+    """Of a predictor: a fixed design matrix, times a formula in φ."""
+
+    factor: Value
+    program: Program
+    dense: Array | None  # [P + 1, row]
+    grouped: list[tuple[int, Array | None]]  # each plate that it uses, with its data unless all 1
+
+    def scales(self, point: Point) -> tuple[Array | None, Array | None]:
+        """The factor, as [draw, 1] for the coefficients if it can be, or else as [draw, row]."""
+        scale = on_rows(self.program(point), self.factor) if names(self.factor) else None
+        return (None, scale) if by_row(self.factor) else (scale, None)
+
+
 class RowFunction:
     """A formula in predictors and columns of data."""
 
     def __init__(
         self, layout: Layout, terms: Sequence[list[Term]], formula: Value, rows: int
     ) -> None:
-        self.terms, self.formula, self.rows, self._layout = terms, formula, rows, layout
+        self.terms, self.formula, self.rows, self.layout = terms, formula, rows, layout
         self.designs = [Design(layout, each, rows) for each in terms]
         self.labels = next((d.labels for d in self.designs if d.touches_effects), None)
-        self._parts: dict[Any, list[list[tuple[Value, Program, Array | None, Array]]]] = {}
+        self.latent = [i for i, each in enumerate(terms) if any(term.leaf for term in each)]
+        self._narrow = [  # whether all rows share the predictor
+            not (design.touches_effects or any(by_row(v) for term in each for v in term))
+            for design, each in zip(self.designs, terms, strict=True)
+        ]
+        self._parts = cache(self._parts_in)
+
+    def _parts_in(self, dtype: Any) -> list[list[Part]]:
+        def parts(design: Design, columns: int | None) -> Iterator[Part]:
+            for factor, (grouped, dense) in design.parts.values():
+                plates = [
+                    (k, None if (data == 1).all() else data[0].astype(dtype))
+                    for k, data in enumerate(grouped)
+                    if data.any()
+                ]
+                used = dense.any() or not plates
+                matrix = dense[0, :, :columns].astype(dtype) if used else None
+                yield Part(factor, Program(factor), matrix, plates)
+
+        return [
+            list(parts(design, 1 if narrow else None))
+            for design, narrow in zip(self.designs, self._narrow, strict=True)
+        ]
 
     def predictors(self, draws: Draws, dtype: Any = np.float64) -> list[Array]:
-        if dtype not in self._parts:
-            self._parts[dtype] = [
-                [
-                    (
-                        factor,
-                        Program(factor),
-                        m.dense[0].astype(dtype) if m.dense.any() else None,
-                        m.grouped[:, 0].astype(dtype),
-                    )
-                    for factor, m in design.parts.values()
-                ]
-                for design in self.designs
-            ]
-        dense, found = draws.dense.astype(dtype), []
-        for parts in self._parts[dtype]:
+        """One that all rows share has a last axis of 1."""
+        found = []
+        for design, parts in zip(self.designs, self._parts(dtype), strict=True):
             pieces = []
-            for factor, program, matrix, grouped in parts:
-                scale = (
-                    on_rows(program(draws.scales), factor).astype(dtype) if names(factor) else None
-                )
-                early = scale is not None and not by_row(factor)  # far fewer numbers to multiply
-                own = (
-                    [] if matrix is None else [((dense * scale if early else dense) @ matrix)[None]]
-                )
-                for effects, data in zip(draws.effects, grouped, strict=True):
-                    if data.any():
-                        picked = (
-                            (effects * scale if early else effects)
-                            .astype(dtype)
-                            .take(self.labels, axis=2)
-                        )
-                        own.append(picked if (data == 1).all() else picked * data)
-                pieces += own if scale is None or early else [piece * scale for piece in own]
-            found.append(_added(pieces) if pieces else np.zeros((1, len(dense), self.rows), dtype))
+            for part in parts:
+                early, late = part.scales(draws.scales)
+                if part.dense is not None:
+                    dense = _scaled(draws.dense, early).astype(dtype, copy=False)
+                    pieces.append(_scaled(dense @ part.dense, late)[None])
+                for k, data in part.grouped:
+                    effects = _scaled(draws.effects[k], early).astype(dtype, copy=False)
+                    pieces.append(_scaled(_scaled(effects.take(design.labels, axis=2), data), late))
+            found.append(_added(pieces))
         return found
 
+    def stacked(self, draws: Draws) -> Array:
+        """[predictor, draw, row], with one node."""
+        shape = len(draws.dense), self.rows
+        return np.array([np.broadcast_to(x[0], shape) for x in self.predictors(draws)])
+
     @cached_property
-    def _program(self) -> "OnColumns":
+    def of(self) -> OnColumns:
+        """The formula, from its predictors."""
         return OnColumns(self.formula, np.float64)
 
-    def of(self, predictors: Sequence[Array]) -> Array:
-        return self._program(predictors)
-
     def __call__(self, draws: Draws) -> Array:
-        return self.of(self.predictors(draws))
+        x = self.of(self.predictors(draws))
+        return np.broadcast_to(x, np.broadcast_shapes(x.shape, (1, len(draws.dense), self.rows)))
 
-    @property
-    def is_latent(self) -> bool:
-        return any(term.leaf for terms in self.terms for term in terms)
-
-    def linearised(self, draws: Draws) -> Design:
+    def linearised(self, draws: Draws) -> "RowFunction":
         """The sum of its predictors that comes closest to it, over the spread of some draws."""
-        drawn = np.array([x[0] for x in self.predictors(draws)])
+        if isinstance(self.formula, Variable):
+            return self
+        drawn = self.stacked(draws)
         centres, steps, terms = np.median(drawn, axis=1), REACH * drawn.std(axis=1), []
         for i, own in enumerate(self.terms):
             probes = centres[:, None].repeat(2, axis=1)
-            probes[i] += np.array([[1], [-1]]) * steps[i]
-            high, low = np.broadcast_to(self.of(list(probes)), probes[i].shape)
+            probes[i] += np.outer([1, -1], steps[i])
+            high, low = self.of(list(probes))
             slope = np.nan_to_num((high - low) / (2 * steps[i]), posinf=0, neginf=0)
             terms += [term._replace(data=term.data * slope) for term in own]
-        return Design(self._layout, terms, self.rows)
+        return RowFunction(self.layout, [terms], predictor(0), self.rows)
+
+
+def _scaled(x: Array, scale: Array | None) -> Array:
+    return x if scale is None else x * scale.astype(x.dtype, copy=False)
 
 
 def _added(pieces: list[Array]) -> Array:
-    total, *rest = sorted(pieces, key=len, reverse=True)
+    total, *rest = sorted(pieces, key=np.size, reverse=True)
     for piece in rest:
         total += piece
     return total
-
-
-class OnColumns:
-    """Runs a formula with rows as the last axis, in single or double precision."""
-
-    def __init__(self, formula: Value, dtype: Any) -> None:
-        self._columns: dict[str, Array] = {}
-        self._dtype, self._seen = dtype, dict[int, Value]()
-        self._program = Program(self._lowered(formula))
-
-    def _lowered(self, value: Value) -> Value:
-        if not isinstance(value, Formula) and not by_row(value):
-            return float(value)
-        if isinstance(value, Variable):
-            return value
-        if id(value) not in self._seen:
-            if not isinstance(value, Formula):
-                self._columns[name := f"column {len(self._columns)}"] = value.astype(self._dtype)
-                self._seen[id(value)] = Variable(name)
-            elif value.op is softplus and self._dtype is np.float32:  # whose log1p is slow
-                self._seen[id(value)] = np.log(1 + np.exp(self._lowered(value.args[0])))
-            else:
-                self._seen[id(value)] = Formula(value.op, tuple(map(self._lowered, value.args)))
-        return self._seen[id(value)]
-
-    def __call__(self, predictors: Sequence[Array]) -> Array:
-        named = {f"predictor {i}": x for i, x in enumerate(predictors)}
-        return np.asarray(self._program(self._columns | named))
 
 
 class RowDensity(RowFunction):
@@ -192,38 +190,82 @@ class RowDensity(RowFunction):
         self, layout: Layout, terms: Sequence[list[Term]], formula: Value, weights: Array
     ) -> None:
         super().__init__(layout, terms, formula, len(weights))
-        constant, self._pieces = weighted_pieces(formula, weights)
-        self.weights, self._constant = weights, float(constant.sum())
-        self._programs: dict[Any, list[tuple[OnColumns, Array]]] = {}
+        constant, pieces = weighted_pieces(formula, weights)
+        self.weights, self.pieces, shared = weights, [], list[Value]([float(constant.sum())])
+        in_scales = {  # pieces in these alone are summed apart, over distinct rows
+            predictor(i).name: add([term.data * term.factor for term in each])
+            for i, each in enumerate(terms)
+            if self._narrow[i] and i not in self.latent
+        }
+        for piece, own in pieces:
+            if not piece.names <= in_scales.keys():
+                self.pieces.append((piece, own))
+            elif by_row(piece := substitute(piece, in_scales)):
+                shared.append(RowSum.of(piece, own))
+            else:
+                shared.append(own.sum() * piece)
+        self._of_scales = Program(add(shared))
+        self._programs, self._slopes = cache(self._programs_in), cache(self._slopes_in)
         if self.labels is not None:
             self._by_label = SumByLabel(self.labels, layout.G, axis=-1)
 
-    def totals(self, draws: Draws, dtype: Any, by_label: bool) -> tuple[Array, Array]:
-        """Sums [draw] over the rows, apart from those [node, draw, G] that are wanted by label."""
-        if dtype not in self._programs:
-            self._programs[dtype] = [
-                (OnColumns(t, dtype), w.astype(dtype)) for t, w in self._pieces
-            ]
-        _, nodes, n, labels = draws.effects.shape
-        by_label = by_label and self.labels is not None
-        total, each = np.full(n, self._constant), np.zeros((nodes, n, labels) if by_label else ())
-        step = max(1, TILE // (self.rows * (nodes if by_label else 1)))
-        for part in (slice(i, i + step) for i in range(0, n, step)):
-            predictors, rows = self.predictors(draws.take(part), dtype), []
-            for program, weights in self._programs[dtype]:
+    def _programs_in(self, dtype: Any) -> list[tuple[OnColumns, Array]]:
+        return [(OnColumns(piece, dtype), own.astype(dtype)) for piece, own in self.pieces]
+
+    def _slopes_in(self, dtype: Any) -> dict[int, OnColumns]:
+        smooth = (
+            pair for pair in self.pieces if pair[0].op is not log_indicator
+        )  # a wall is level
+        total = add([own * piece if own.all() else times(own, piece) for piece, own in smooth])
+        return {i: OnColumns(derivative(total, predictor(i).name), dtype) for i in self.latent}
+
+    def tiles(self, n: int, each: int = 1) -> list[slice]:
+        """Of n draws that take so many numbers a row."""
+        step = max(max(1, TILE // (self.rows * each)), min(self.layout.P // 4, FOR_BLAS))
+        return [slice(i, i + step) for i in range(0, n, step)]
+
+    def total(self, draws: Draws, dtype: Any, each: Array | None) -> Array:
+        """[draw]: over the rows, but for those that can be added to `each[node, draw, G]`."""
+        _, nodes, n, _ = draws.effects.shape
+        by_label = each is not None and self.labels is not None
+        total = np.zeros(n) + self._of_scales(draws.scales)
+        for tile in self.tiles(n, nodes if by_label else 1):
+            predictors, rows = self.predictors(draws.take(tile), dtype), []
+            for program, weights in self._programs(dtype):
                 values = program(predictors)
                 if by_label:
                     rows.append(values * weights)
                     continue
-                if np.isnan(
-                    sums := (values @ weights)[0]
-                ).any():  # 0 × ∞ on a row that does not count
+                sums = (
+                    values @ weights if values.shape[-1] > 1 else values[..., 0] * weights.sum()
+                )[0]
+                if np.isnan(sums).any():  # 0 × ∞ on a row that does not count
                     sums = times(weights, values).sum(axis=-1)[0]
-                total[part] += sums
-            if rows:
-                each[:, part] = self._by_label(
-                    np.nan_to_num(_added(rows), copy=False, nan=-np.inf)
-                    if len(rows) > 2
-                    else _added(rows)
-                )
-        return total, each
+                total[tile] += sums
+            if rows and each is not None:
+                summed = _added(rows)
+                if len(rows) > 2:
+                    np.nan_to_num(summed, copy=False, nan=-np.inf)
+                each[:, tile] += self._by_label(summed)
+        return np.asarray(total)
+
+    def add_gradient(self, total: Draws, draws: Draws, dtype: Any) -> None:
+        """Of the log density in x, at draws with one node."""
+        for tile in self.tiles(len(draws.dense)):
+            predictors = self.predictors(draws.take(tile), dtype)
+            for i, slope in self._slopes(dtype).items():
+                slopes = np.broadcast_to(slope(predictors), (*predictors[i].shape[:2], self.rows))[
+                    0
+                ]
+                self.add_transposed(total.take(tile), i, slopes.astype(dtype, copy=False))
+
+    def add_transposed(self, total: Draws, i: int, slopes: Array) -> None:
+        """The chain rule, from slopes [draw, row] in a predictor to those in x and in its 1."""
+        for part in self._parts(cast(Any, slopes.dtype.type))[i]:
+            early, late = part.scales(total.scales)
+            own = _scaled(slopes, late)
+            if part.dense is not None:
+                whole = own if part.dense.shape[1] == self.rows else own.sum(axis=1, keepdims=True)
+                total.dense[:] += _scaled(whole @ part.dense.T, early)
+            for k, data in part.grouped:
+                total.effects[k, 0] += _scaled(self._by_label(_scaled(own, data)), early)

@@ -1,9 +1,11 @@
-"""Draws of φ and x from evenly spread points, and their importance weights.
+"""Draws of φ and x, and their importance weights.
 
-φ follows a Gaussian copula, and x the stand-in's Gaussian given φ. Small errors in each label's
-proposal multiply over many labels. So a label's effects may be drawn several times, at evenly
-spaced levels, and their weights averaged: an unbiased quadrature, as in pseudo-marginal methods.
-There are N values of φ, each with several draws of x.
+φ follows a Gaussian copula, on evenly spread points. Each of its N values has several draws of x
+from the stand-in's Gaussian. They are antithetic pairs, since a weight's error is mostly odd.
+
+Small errors in each label's proposal multiply over many labels. So a label's effects may be drawn
+several times, at evenly spaced levels, and their weights averaged: an unbiased quadrature, as in
+pseudo-marginal methods.
 """
 
 from collections.abc import Sequence
@@ -14,35 +16,30 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.inference.density import Density
+from gridbayes.inference.laplace.copula import Copula
 from gridbayes.inference.laplace.cornish_fisher import CornishFisher
-from gridbayes.inference.laplace.histograms import Control
-from gridbayes.inference.laplace.marginal_maps import MarginalMap
+from gridbayes.inference.laplace.marginal_maps import radially
 from gridbayes.inference.laplace.predictors import Draws
 from gridbayes.inference.laplace.sites import StandIn
 from gridbayes.inference.laplace.skews import Skew
-from gridbayes.inference.laplace.stretch import Stretch, radially
-from gridbayes.inference.latent import Design, Gaussian, Point
+from gridbayes.inference.latent import Gaussian, Point
 from gridbayes.numerics import batched
-from gridbayes.numerics.lattice import GENERATORS
+from gridbayes.numerics.lattice import GENERATORS, latin_hypercube
 from gridbayes.numerics.special import ndtri
 
 LOG_ROOT_2_PI = np.log(2 * np.pi) / 2
-# Wide nodes make a label's weight fade smoothly at both ends. By effects a label, these spreads
-# gave the least variance on a Gaussian and a skewed integrand; three nodes want less.
-SPREADS, SPREAD_OF_THREE = {1: 2.8, 2: 2.0, 3: 1.6}, 2.15
+# Nodes are logistic quantiles, so wide that a label's weight fades smoothly at both ends. The
+# scales are by effects a label; three nodes want less.
+SCALES, SCALE_OF_THREE = {1: 1.7, 2: 1.2, 3: 0.95}, 1.3
 PER_COORDINATE = 20  # the work of drawing and summarising one, in row evaluations
-RADIAL = 0.08  # φ's tails are made this much heavier, since a copula misses the mouths of funnels
-TAIL = 0.25  # nodes lie at sinh(TAIL × z) / TAIL, so that they reach the tail of a one-sided label
+EDGE = 2.0**-24  # the nearest that a level comes to 0 or 1 in single precision
 
 
 class Weighted(NamedTuple):
     draws: Draws
     log_weights: Array  # [N × draw]
     shares: Array  # [node, N × draw, G]: of each label's weight
-    scores: Array  # [N, draw, φ then dense]: the standard normal points behind the draws
-    within: Array  # [q, node, N × draw, G]: the effects, standardised
-    ratios: Array  # [node, N × draw, G]: the nodes' weights under the stand-in itself
-    log_importance: Array  # [N]: the weight that φ would have if the stand-in were exact
+    scores: Array  # [N, d]: the standard normal points behind φ
     point: Point
     gaussian: Gaussian | None  # let go when draws are kept
 
@@ -50,14 +47,13 @@ class Weighted(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Proposal:
     rest: Density  # the prior of φ, and any likelihood that involves φ alone
-    stand_in: StandIn | None  # None if there is no x
-    maps: Sequence[MarginalMap]  # one for each of φ
-    shift: Array  # the mean and the Cholesky factor of the normals that go into the maps
-    factor: Array
+    copula: Copula
+    stand_in: StandIn | None = None  # None if there is no x
     skews: Sequence[Skew] = ()
     nodes: int = 1  # draws of each label's effects
-    dtype: Any = np.float64  # of the rows' arithmetic
-    stretch: Stretch | None = None
+    dtype: Any = np.float64  # of the arithmetic on rows and labels
+    radial: float = 0.0  # how much heavier the dense coefficients' joint tails are made
+    rounding: float = 0.0  # what single precision may do to a log weight
     dense_skew: CornishFisher | None = None
     effect_skew: CornishFisher | None = None
 
@@ -81,120 +77,109 @@ class Proposal:
             return self.rest.cost, 5 * self.dimensions
         (_, dense, q, labels), rows = self.shape, self.stand_in.model.cost
         each = rows * (self.nodes + dense / 60) / (1 if self.dtype is np.float64 else 3)
-        of_scales = self.rest.cost + 3 * self.stand_in.form.cost + 6 * self.dimensions
-        return of_scales, each + PER_COORDINATE * (dense + q * labels * self.nodes)
+        of_scales = self.rest.cost + 3 * self.stand_in.cost + 6 * self.dimensions
+        return of_scales, each + PER_COORDINATE * (dense + q * labels * (1 + self.nodes / 3))
 
-    def __call__(self, of_scales: Array, levels: Array) -> Weighted:
-        """From uniform points [N, d] and, for each, several [N, draw, P + qG]."""
-        (d, dense, q, labels), (n, draws, _) = self.shape, levels.shape
-        of_scales, of_dense = ndtri(of_scales), ndtri(levels[..., :dense][..., ::-1])
-        log_volumes = [
-            (np.square(z) / 2 + LOG_ROOT_2_PI + np.log(diagonal)).sum(axis=-1)
-            for z, diagonal in zip(
-                (of_scales, of_dense), np.split(np.diag(self.factor), [d]), strict=True
-            )
-        ]
-        of_scales, log_radial = radially(of_scales, RADIAL * (d > 1))
-        scores = np.concatenate([np.repeat(of_scales[:, None], draws, axis=1), of_dense], axis=2)
-        z, log_stretch = self.stretch(scores) if self.stretch else (scores, 0.0)
-        z = self.shift + z @ self.factor.T  # the factor is triangular, and φ comes first
-        u, log_scales = z[:, 0, :d], log_volumes[0] + log_radial
-        for i, marginal_map in enumerate(self.maps):
-            u[:, i], log_slope = marginal_map(u[:, i])
-            log_scales += log_slope
-        within = levels[..., dense:].reshape(n * draws, labels, q).transpose(2, 0, 1)
-        found = self.at(u, z[..., d:], *self.standard_nodes(within))
-        log_volume = (log_scales[:, None] + log_volumes[1] + log_stretch).ravel()
-        return found._replace(
-            log_weights=np.fmax(found.log_weights + log_volume, -np.inf),
-            log_importance=np.fmax(found.log_importance + log_scales, -np.inf),
-            scores=scores,
-        )
+    def __call__(self, levels: Array, draws: int, rng: np.random.Generator) -> Weighted:
+        """From uniform points [N, d], each with one draw of x or with antithetic pairs."""
+        (d, dense, _, _), n = self.shape, len(levels)
+        scores, u, log_volume = self.copula(levels)
+        z, within = self.variates(n, draws, rng)
+        found = self.at(u, z, *self.standard_nodes(within))
+        log_volume = log_volume[:, None] + np.square(z).sum(axis=2) / 2
+        log_weights = found.log_weights + log_volume.ravel() + (d + dense) * LOG_ROOT_2_PI
+        return found._replace(log_weights=np.fmax(log_weights, -np.inf), scores=scores)
 
-    def independent(self, levels: Array) -> Weighted:
-        """From uniform points [draw, dimension], each with its own φ."""
-        d = self.shape[0]
-        return self(levels[:, :d], levels[:, None, d:]) if d else self(levels[:1, :0], levels[None])
+    def variates(self, n: int, draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Normals z[N, draw, P], and [q, N × draw, G] for `standard_nodes`: normal, or else uniform
+        about 0. Each coordinate's size is stratified, which evens out most of its even errors."""
+        (_, dense, q, labels), pairs = self.shape, max(1, draws // 2)
+        x = latin_hypercube(n * pairs, dense + q * labels, rng)
+        x = np.copysign(x / 2, rng.random(x.shape, np.float32) - 0.5)
+        normal = np.s_[:, : dense if self.nodes > 1 else None]
+        x[normal] = ndtri(x[normal] + 0.5)
+        x = x.reshape(n, pairs, x.shape[1])
+        z, within = np.split(np.hstack([x, -x][:draws]), [dense], axis=2)
+        return z, within.reshape(n * draws, q, labels).swapaxes(0, 1)
 
-    def standard_nodes(self, levels: Array) -> tuple[Array, Array]:
-        """Effects [q, node, ...] from levels [q, ...], and minus the log of their density."""
-        q, nodes = len(levels), self.nodes
+    def standard_nodes(self, variates: Array) -> tuple[Array, Array]:
+        """Effects [q, node, ...] from variates [q, ...], and minus the log of their density."""
+        q, nodes, z = len(variates), self.nodes, variates[:, None].astype(self.dtype)
         if nodes == 1:
-            z = ndtri(levels[:, None])
-            return z, np.square(z).sum(axis=0) / 2
+            return z, np.square(z).sum(axis=0) / 2 + float(q * LOG_ROOT_2_PI)
         steps = np.array(GENERATORS[q])[:, None] * np.arange(nodes) % nodes / nodes
-        shifted = levels[:, None] / (nodes if q == 1 else 1) + steps[..., None, None]
-        z = ndtri(shifted - (shifted >= 1))
-        spread, grown = SPREAD_OF_THREE if nodes == 3 else SPREADS[q], np.exp(TAIL * z)
-        log_slope = np.log(spread / 2 * (grown + 1 / grown))
-        return spread / (2 * TAIL) * (grown - 1 / grown), (np.square(z) / 2 + log_slope).sum(axis=0)
+        levels = (z + 0.5) / (nodes if q == 1 else 1) + steps[..., None, None].astype(self.dtype)
+        levels = (levels if q == 1 else levels - (levels >= 1)).clip(EDGE, 1 - EDGE)
+        low, high, scale = np.log(levels), np.log(1 - levels), SCALES[q]
+        scale = SCALE_OF_THREE if nodes == 3 else scale
+        return scale * (low - high), float(q * np.log(scale)) - (low + high).sum(axis=0)
 
     def at(self, u: Array, z: Array, within: Array, log_volumes: Array) -> Weighted:
         """At φ = u[N, d], with standardised x: z[N, draw, P] and within[q, node, N × draw, G].
 
         The weights lack the density of u and z.
         """
-        (n, draws, _), point, one = z.shape, self.rest.values(u), np.ones(())
-        log_rest, scales = self.rest(u), {name: np.repeat(x, draws) for name, x in point.items()}
-        drawn = Draws(scales, np.ones((n * draws, 1)), within)
-        found = Weighted(
-            drawn, np.repeat(log_rest, draws), one, z, within, one, log_rest, point, None
-        )
+        (n, draws, _), point = z.shape, self.rest.values(u)
+        scales = {name: np.repeat(x, draws) for name, x in point.items()}
+        log_weights, shares = np.repeat(self.rest(u), draws), np.ones(())
         if not self.stand_in:
-            return found
-        (gaussian, log_marginal), (q, nodes, _, labels) = (
-            self.stand_in.given(point, n),
-            within.shape,
+            drawn = Draws(scales, np.ones((n * draws, 1)), within)
+            return Weighted(drawn, log_weights, shares, u, point, None)
+        gaussian = self.stand_in.given(point, n)
+        dense, log_jacobian = self._dense(z, gaussian, point)
+        effects, log_slopes = self._effects(within, dense, gaussian)
+        drawn = Draws(scales, dense.mT.reshape(n * draws, -1), effects)
+        total, each = self.stand_in.model.log_joint(
+            drawn, self.dtype, by_label=len(log_volumes) > 1
         )
-        log_jacobian = np.zeros((n, draws)) - gaussian.log_determinant[:, None]
+        each = each + (log_volumes + log_slopes)
+        if len(each) > 1:
+            peak = np.maximum(each.max(axis=0), -1e30)
+            sums = (shares := np.exp(each - peak)).sum(axis=0)
+            each, shares = (np.log(sums / len(each)) + peak)[None], shares / (sums + 1e-30)
+        log_weights += total + log_jacobian.ravel() + each[0].sum(axis=1, dtype=float)
+        return Weighted(drawn, log_weights, shares, u, point, gaussian)
+
+    def _dense(self, z: Array, gaussian: Gaussian, point: Point) -> tuple[Array, Array]:
+        """The coefficients [N, P + 1, draw], and the log Jacobian [N, draw] of the Gaussian too."""
+        z, log_jacobian = radially(z, self.radial)
+        log_jacobian -= gaussian.log_determinant[:, None]
         for skew in self.skews:
             z, log_slope = skew(z, gaussian, point)
             log_jacobian += log_slope
-        of_dense, of_effects = gaussian.root_precisions
         if self.dense_skew:
-            z, log_slope = self.dense_skew(z, of_dense[:, None])
-            log_jacobian += log_slope.sum(axis=2)
-        dense, by_scale = gaussian.dense_part(z.mT), within.reshape(q, nodes, n, draws, labels)
-        each_volume = log_volumes
-        if self.effect_skew:
-            by_scale, log_slope = self.effect_skew(by_scale, of_effects[:, None, :, None])
-            each_volume = log_volumes + log_slope.sum(axis=0).reshape(nodes, -1, labels)
-        centres = gaussian.effects(dense, np.zeros(())).mT[:, None]
-        lower = gaussian.within[:, :, None, :, None]
-        effects = (centres + batched.solve_transposed(lower, by_scale)).reshape(within.shape)
-        drawn = Draws(scales, dense.mT.reshape(n * draws, -1), effects)
-        total, each = self.stand_in.model.log_joint(drawn, self.dtype, by_label=nodes > 1)
-        total += (log_rest[:, None] + log_jacobian).ravel() + q * labels * LOG_ROOT_2_PI
-        found = found._replace(
-            draws=drawn, log_importance=log_rest + log_marginal, gaussian=gaussian
-        )
-        each = each + each_volume
-        if nodes == 1:
-            return found._replace(log_weights=total + each[0].sum(axis=1))
-        peak = np.maximum(each.max(axis=0), -1e300)
-        shares = np.exp(each - peak)
-        sums = shares.sum(axis=0)
-        return found._replace(
-            log_weights=total + (np.log(sums / nodes) + peak).sum(axis=1),
-            shares=shares / (sums + 1e-300),
-            ratios=np.exp(log_volumes - np.square(within).sum(axis=0) / 2) / nodes,
-        )
-
-    def control(self, batch: Weighted, design: Design | None) -> Control | None:
-        """A linear predictor as it would be without the maps, and so Normal given φ."""
-        if not (design and self.stand_in):
-            return None
-        (n, draws, _), d, labels = batch.scores.shape, self.shape[0], design.labels
-        gaussian = batch.gaussian or self.stand_in.given(batch.point, n)[0]
-        loadings = gaussian.loadings(
-            design.at(batch.point), labels if design.touches_effects else None
-        )
-        moved = self.shift[d:] + batch.scores[:, :1, :d] @ self.factor[d:, :d].T
-        mean = loadings.mean + (moved @ loadings.dense)[:, 0]
-        values, weights = (mean[:, None] + batch.scores[..., d:] @ loadings.dense)[None], None
-        for within, loading in zip(batch.within, loadings.grouped, strict=False):
-            values = (
-                values + within[..., labels].reshape(self.nodes, n, draws, -1) * loading[:, None]
+            z, log_slope = self.dense_skew(
+                z.astype(self.dtype), gaussian.root_precisions[0][:, None]
             )
-            weights = batch.ratios[..., labels] if self.nodes > 1 else None
-        return Control(values, weights, batch.log_importance, mean, loadings.sd)
+            log_jacobian += log_slope.sum(axis=2)
+        return gaussian.dense_part(z.mT), log_jacobian
+
+    def _effects(
+        self, within: Array, dense: Array, gaussian: Gaussian
+    ) -> tuple[Array, Array | float]:
+        """Given the dense coefficients; and the log slope [node, N × draw, G] of their skew."""
+        (q, nodes, _, labels), (n, _, draws) = within.shape, dense.shape
+        if not q:
+            return within, 0.0
+        z, log_slopes = within.reshape(q, nodes, n, draws, labels), 0.0
+        if self.effect_skew:
+            z, each = self.effect_skew(z, gaussian.root_precisions[1][:, None, :, None])
+            log_slopes = each.sum(axis=0).reshape(within.shape[1:])
+        centres = gaussian.effects(dense, np.zeros(())).mT[:, None].astype(z.dtype, order="C")
+        lower = gaussian.within[:, :, None, :, None].astype(z.dtype)
+        return (centres + batched.solve_transposed(lower, z)).reshape(within.shape), log_slopes
+
+    def stepped(self, batch: Weighted, draws: Draws) -> tuple[Gaussian, Draws]:
+        """The stand-in's Gaussian, and a batch's draws after one step of Newton's method."""
+        assert self.stand_in
+        (_, dense, q, labels), n = self.shape, len(batch.scores)
+        gaussian = batch.gaussian or self.stand_in.given(batch.point, n)
+        gradient, each = self.stand_in.model.gradient(draws, self.dtype), len(draws.dense) // n
+        of_dense, of_effects = gaussian.solve(
+            gradient.dense[:, :-1].reshape(n, each, dense).mT,
+            gradient.effects.reshape(q, n, each, labels).mT,
+        )
+        moved = draws.dense.copy()
+        moved[:, :-1] += of_dense.mT.reshape(n * each, dense)
+        effects = draws.effects + of_effects.mT.reshape(draws.effects.shape)
+        return gaussian, Draws(draws.scales, moved, effects)

@@ -13,19 +13,20 @@ from gridbayes.belief import Array
 from gridbayes.inference.laplace.predictors import Draws
 from gridbayes.inference.laplace.proposal import Proposal, Weighted
 from gridbayes.inference.sample import Estimate, replicate_error
-from gridbayes.numerics.lattice import WIDE_GENERATOR, latin_hypercube, wide_lattice
+from gridbayes.numerics.lattice import GENERATORS, WIDE_GENERATOR, wide_lattice
 from gridbayes.numerics.pareto import pareto_k
 from gridbayes.numerics.threads import in_order
 
 RUNS = 8  # replicates: the worst of many parameters' errors needs more than a small block's four
-FIRST_SIZE, MAX_SIZE = 128, 2**18  # draws in each replicate
+FIRST_SIZES, MAX_SIZE = (256, 1024), 2**18  # draws in each replicate
+FIRST_WORK = 1.5e7  # row evaluations; in a smaller first stage Python's overhead would lead
 FEWEST_SCALES = 32  # values of φ in each replicate
-MAX_DRAWS = 16  # for each value of φ
+MAX_DRAWS = 64  # for each value of φ
 MAX_WORK = 1.8e9  # row evaluations; some ten seconds on two cores
 USUAL_SIZE, LARGEST = 80, 3  # a model with more parameters gets more work, up to so many times
 MAX_KEPT = 2**23  # coordinates
-BATCH = 2**16  # coordinates drawn at once
-LEADING = 16  # coordinates that lie on a lattice together
+BATCH = 2**17  # coordinates drawn at once
+PILOT_PAIRS = 8, 256
 WORST_K = 0.7
 
 Result = TypeVar("Result")
@@ -35,9 +36,13 @@ class StagedSample:
     def __init__(self, proposal: Proposal) -> None:
         self.proposal, (of_scales, of_draw) = proposal, proposal.costs
         ratio = 2 ** np.round(np.log2(of_scales / of_draw))
-        self._draws = int(np.clip(ratio, 2, MAX_DRAWS)) if proposal.stand_in else 1
-        self._cost = of_draw + of_scales / self._draws * bool(proposal.shape[0])
+        self.draws = int(np.clip(ratio, 2, MAX_DRAWS)) if proposal.stand_in else 1
+        self.draws = self.draws if proposal.shape[0] else 2
+        self.cost = of_draw + of_scales / self.draws * bool(proposal.shape[0])
         self.budget = MAX_WORK * float(np.clip(proposal.dimensions / USUAL_SIZE, 1, LARGEST))
+        self._numbers = sum(proposal.shape[:2]) + proposal.shape[2] * proposal.shape[3] * (
+            1 + proposal.nodes // 2
+        )
         self._kept: list[list[tuple[int, Weighted]]] = []
         self._log_weights: list[Array] = []  # of each stage, [replicate, draw]
         self._scales: list[dict[str, Array]] = []  # likewise, [replicate, φ]
@@ -53,36 +58,36 @@ class StagedSample:
 
     def size(self, stage: int) -> int:
         """Draws in each replicate, up to and including a stage."""
-        return max(FIRST_SIZE, FEWEST_SCALES * self._draws) << stage
+        first = 2 ** int(np.log2(np.clip(FIRST_WORK / RUNS / self.cost, *FIRST_SIZES)))
+        return int(max(first, FEWEST_SCALES * self.draws) << stage)
 
     def work(self, stage: int) -> float:
-        return RUNS * self.size(stage) * self._cost
+        return RUNS * self.size(stage) * self.cost
 
     def affordable(self, stage: int) -> bool:
-        return stage < 2 or (self.work(stage) <= self.budget and self.size(stage) <= MAX_SIZE)
+        return stage < 1 or (self.work(stage) <= self.budget and self.size(stage) <= MAX_SIZE)
 
     def read(
         self, stage: int, reader: Callable[[Weighted], Result]
     ) -> Iterator[tuple[int, Result]]:
         """What the reader makes of each batch of a stage, with its replicate."""
 
-        def run(task: tuple[int, Array | Weighted]) -> tuple[int, Weighted, Result]:
+        def run(
+            task: tuple[int, Weighted | Callable[[], Weighted]],
+        ) -> tuple[int, Weighted, Result]:
             replicate, batch = task
             with np.errstate(all="ignore"):
-                batch = batch if isinstance(batch, Weighted) else self._batch(n, replicate, batch)
+                batch = batch if isinstance(batch, Weighted) else batch()
                 return replicate, batch._replace(gaussian=None), reader(batch)
 
-        n, numbers = self.size(stage) // self._draws, self.proposal.dimensions * self.proposal.nodes
+        n = self.size(stage) // self.draws
         index = np.arange(1, n, 2) if stage else np.arange(n)
-        pieces = np.array_split(
-            index, min(len(index), 1 + len(index) * self._draws * numbers // BATCH)
-        )
-        tasks: Sequence[tuple[int, Array | Weighted]] = (
+        tasks: Sequence[tuple[int, Weighted | Callable[[], Weighted]]] = (
             self._kept[stage]
             if stage < self.kept
-            else [(r, p) for r in range(RUNS) for p in pieces]
+            else [(r, batch) for r in range(RUNS) for batch in self.batches(n, index, [2, r])]
         )
-        keep = stage == self.kept and RUNS * self.size(stage) * numbers <= MAX_KEPT
+        keep = stage == self.kept and RUNS * self.size(stage) * self._numbers <= MAX_KEPT
         kept, logs, points = [], [], []
         for start in range(0, len(tasks), 16):  # few at a time, so that they need not all be held
             for replicate, batch, result in in_order(run, tasks[start : start + 16], parallel=True):
@@ -96,26 +101,25 @@ class StagedSample:
             joined = {name: np.concatenate([p[name] for p in points]) for name in points[0]}
             self._scales.append({name: x.reshape(RUNS, -1) for name, x in joined.items()})
 
-    def _batch(self, n: int, replicate: int, index: Array) -> Weighted:
-        """A value of φ gets every nth point of a larger lattice, and those form a lattice too.
+    def pilot(self) -> Weighted:
+        """A few draws apart from the sample, with as many values of φ as they can have."""
+        pairs = 2 ** int(np.log2(np.clip(4 * BATCH // self._numbers, *PILOT_PAIRS)))
+        return self._batch(pairs, np.arange(pairs), [3], 2)
 
-        Among many coordinates of a lattice some would be in step, and stay so as it grows. So only
-        the leading ones lie on it, in another order in each replicate. The others are not
-        antithetic either: a weight's error is mostly odd, so pairs would double a mean's variance.
-        """
-        proposal, d, draws = self.proposal, self.proposal.shape[0], self._draws
-        axes = np.random.default_rng(replicate).permutation(WIDE_GENERATOR[:LEADING]).tolist()
-        lattice = partial(wide_lattice, seed=[2, replicate], axes=axes)
-        leading = min(proposal.dimensions, LEADING) if draws > 1 else proposal.dimensions
-        levels = lattice((index[:, None] + n * np.arange(draws)).ravel(), n * draws, leading)
-        levels = levels.T.reshape(len(index), draws, leading)
-        if rest := proposal.dimensions - leading:
-            rng = np.random.default_rng([replicate, n, index[0]])
-            others = latin_hypercube(len(index) * draws, rest, rng)
-            levels = np.dstack([levels, others.reshape(len(index), draws, rest)])
-        if not d:
-            return proposal(np.empty((1, 0)), levels.reshape(1, -1, proposal.dimensions))
-        return proposal(lattice(index, n, d).T, levels[..., d:])
+    def batches(self, n: int, index: Array, seed: list[int]) -> list[Callable[[], Weighted]]:
+        """Some points of a lattice of n values of φ, in pieces of a size that suits the cache."""
+        pieces = np.array_split(
+            index, min(len(index), 1 + len(index) * self.draws * self._numbers // BATCH)
+        )
+        return [partial(self._batch, n, piece, seed, self.draws) for piece in pieces]
+
+    def _batch(self, n: int, index: Array, seed: list[int], draws: int) -> Weighted:
+        rng = np.random.default_rng([*seed, n, index[0]])
+        if not (d := self.proposal.shape[0]):
+            return self.proposal(np.empty((1, 0)), len(index) * draws, rng)
+        return self.proposal(
+            _levels(index, n, d, seed), draws if self.proposal.stand_in else 1, rng
+        )
 
     def weights(self, stages: int) -> tuple[Array, float]:
         """[replicate, draw], and the log of their unit."""
@@ -136,17 +140,30 @@ class StagedSample:
         )
 
     def doubt(self, stages: int) -> float:
-        """In sds: what replicates that agree can still hide, judged by the largest weights."""
+        """In sds: what replicates that agree can still hide, in large weights and rounding."""
         weights = self.weights(stages)[0].ravel()
         largest = float(np.nan_to_num(weights.max() / weights.sum(), nan=np.inf))
-        return largest * (1 if not largest < np.inf or pareto_k(weights) < WORST_K else 10)
+        heavy = largest < np.inf and pareto_k(weights) >= WORST_K
+        return largest * (10 if heavy else 1) + self.proposal.rounding
 
 
-def one_node(batch: Weighted, rng: np.random.Generator) -> Draws:
+def _levels(index: Array, n: int, d: int, seed: list[int]) -> Array:
+    """[point, d]. In a few dimensions the weights fade at the cube's faces, and need no folding."""
+    rng = np.random.default_rng(seed)
+    if d not in GENERATORS:
+        return wide_lattice(index, n, d, seed, rng.permutation(WIDE_GENERATOR[:d]).tolist()).T
+    return np.asarray((np.outer(index, rng.permutation(GENERATORS[d])) % n / n + rng.random(d)) % 1)
+
+
+def one_node(batch: Weighted) -> Draws:
     """The draws with one node for each label, picked by its share."""
     if not batch.shares.ndim:
         return batch.draws
-    picks = (np.cumsum(batch.shares[:-1], axis=0) < rng.random(batch.shares.shape[1:])).sum(axis=0)
-    return batch.draws._replace(
-        effects=np.take_along_axis(batch.draws.effects, picks[None, None], axis=1)
-    )
+    seed = np.frombuffer(batch.log_weights[:1].tobytes(), np.uint32)  # whichever thread runs
+    rng = np.random.default_rng(seed)
+    left, effects = rng.random(batch.shares.shape[1:], np.float32), batch.draws.effects
+    picked = effects[:, :1].copy()
+    for node, share in enumerate(batch.shares[:-1]):
+        left -= share
+        picked[:, 0] += (left > 0) * (effects[:, node + 1] - effects[:, node])
+    return batch.draws._replace(effects=picked)

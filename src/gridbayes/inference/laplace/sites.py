@@ -6,120 +6,245 @@ that to a fixed point. One set of these sites then serves every value of the sca
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import combinations, product
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
 
 from gridbayes.belief import Array
 from gridbayes.errors import FitError, ImproperError
 from gridbayes.formula.affine import Term
+from gridbayes.formula.tree import Value, Variable, names
 from gridbayes.inference.approximation import OverBudget
 from gridbayes.inference.laplace.model import LatentModel
 from gridbayes.inference.laplace.predictors import Draws, RowDensity
+from gridbayes.inference.laplace.tilt import Tilt, add_tilts, fitted_tilts
 from gridbayes.inference.latent import Gaussian, Point, QuadraticForm
 from gridbayes.language.syntax import listing
 from gridbayes.numerics import batched
-from gridbayes.numerics.differences import REACH, derivatives, stencil
 
+NODES = 5  # of the rule that averages over a predictor's spread
 MAX_STEPS = 80
 STRIDES = np.array([1, 0, 16, 4, 2, 1 / 2, 1 / 4, 1 / 16, 1 / 64, 1 / 1024])  # of Newton's step
 SETTLED = 0.05  # in sds, for each coefficient on average
 PATIENCE = 5  # steps in which that grows by as much again, since sites that curve up can cycle
 MAX_REFITS, GAIN = 12, 0.1  # and the least gain in the bound that is worth another
-PROBES = 32  # draws from which the predictors' spreads are taken
+NOISE = 1.0  # of that bound
+PROBES = 32, 128  # draws from which the predictors' spreads are taken; fewer for many rows
+PROBED = 2**19  # rows in all
 FIRST_SPREAD = 1e-2  # of a predictor, before anything is known
 WIDENING = 10.0  # the most that it grows in one step
 WEAK = 25.0  # the precision must stay positive with priors this much weaker, as at a larger φ
 
 
+@cache
+def _rule(m: int) -> tuple[Array, Array, Array, Array]:
+    """Gauss-Hermite nodes [m, probe], first the origin, that stray in at most two directions. Then
+    the weights that turn rises at the others into a mean slope [m], precision [m, m] and rise."""
+    nodes, weights = hermegauss(NODES if m < 3 else 3)
+    weights, off_centre = weights / weights.sum(), abs(nodes) > 0.1
+    line, axes = list(zip(nodes[off_centre], weights[off_centre], strict=True)), np.eye(m)
+    alone = 1 - (m - 1) * weights[off_centre].sum()
+    probes = [(x * axis, w * alone) for axis in axes for x, w in line] + [
+        (x * first + y * second, v * w)
+        for first, second in combinations(axes, 2)
+        for (x, v), (y, w) in product(line, repeat=2)
+    ]
+    z, w = (np.array(x).T for x in zip(*probes, strict=True))
+    return np.c_[np.zeros(m), z], w * z, w * (axes[..., None] - z * z[:, None]), w
+
+
+def _rises(heights: Array) -> Array:
+    rises = heights[1:] - heights[0]
+    return np.asarray(
+        rises if np.isfinite(rises.sum()) else np.nan_to_num(rises, posinf=0, neginf=0)
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Site:
-    """Of one line: its log density is about slope · d − d · precision · d / 2, d = η − centre."""
+    """Of one line: its log density is about slope · d − d · precision · d / 2, d = η − centre.
+
+    Predictors that are dispersions are `held` out of d. As they move, the slopes are measured
+    afresh, and the precisions are all multiplied by one number.
+    """
 
     density: RowDensity
+    held: Array  # [predictor]
     centre: Array  # [predictor, row]
     spread: Array
-    slope: Array
-    precision: Array  # [predictor, predictor, row]
+    basis: Array  # [free predictor, direction, row]: steps of one sd
 
     @classmethod
-    def of(cls, density: RowDensity, centre: Array, deviations: Array, limit: Array) -> "Site":
+    def of(
+        cls, density: RowDensity, held: Array, centre: Array, deviations: Array, limit: Array
+    ) -> "Site":
         """`deviations[predictor, draw, row]` show the spread, which may not pass `limit`."""
-        m, sd = len(centre), np.sqrt(np.square(deviations).mean(axis=1))
-        spread = np.clip(sd, 1e-9 * abs(centre) + 1e-12, limit)
-        standard = deviations / (sd[:, None] + 1e-300)
-        correlation = np.einsum("idr,jdr->ijr", standard, standard) * (0.95 / deviations.shape[1])
+        sd = np.sqrt(np.square(deviations).mean(axis=1))
+        least = 1e-9 * abs(centre) + 1e-12
+        spread = np.clip(np.where(sd > least, sd, limit / WIDENING), least, limit)
+        standard = (deviations / np.maximum(sd, least)[:, None])[~held]
+        correlation = np.einsum("idr,jdr->ijr", standard, standard) * (0.999 / deviations.shape[1])
         np.einsum("ii...->i...", correlation)[...] = 1
-        basis = batched.cholesky(correlation) * spread[:, None]
+        site = cls(
+            density, held, centre, spread, batched.cholesky(correlation) * spread[~held, None]
+        )
         for _ in range(6):  # step back from where the density is 0
-            probes = centre[:, None] + np.einsum("ijr,js->isr", basis, REACH * stencil(m))
-            heights = np.broadcast_to(density.of(list(probes)), probes.shape[1:])
-            if not (lost := ~np.isfinite(heights).all(axis=0)).any():
+            if not (lost := ~np.isfinite(site._own_heights).all(axis=(0, 1))).any():
                 break
-            basis = np.where(lost, basis / 10, basis)
-        slope, precision = derivatives(
-            np.nan_to_num(heights[1:] - heights[0], nan=0, posinf=0, neginf=0) * density.weights, m
-        )
-        half = batched.solve_transposed(basis[:, :, None], precision).swapaxes(0, 1)
-        return cls(
-            density,
-            centre,
-            spread,
-            batched.solve_transposed(basis, slope),
-            batched.solve_transposed(basis[:, :, None], half),
-        )
+            site = replace(site, basis=np.where(lost, site.basis / 10, site.basis))
+        return site
 
-    def add_to(self, form: QuadraticForm, kept: float) -> None:
-        """Only a share of any upward curvature is `kept`."""
-        precision = self.precision
-        if kept < 1:
-            units = self.spread * self.spread[:, None]
-            sizes, axes = np.linalg.eigh(np.moveaxis(precision * units, -1, 0))
-            sizes = np.where(sizes < 0, kept * sizes, sizes)
-            precision = np.moveaxis(axes * sizes[:, None] @ axes.mT, 0, -1) / units
+    def _heights(self, centres: Sequence[Array]) -> Array:
+        """[probe, N, row]: about each predictor's centres [N, row]."""
+        moves = iter(self._offsets[:, :, None])
+        probes = [
+            x if held else x + next(moves) for x, held in zip(centres, self.held, strict=True)
+        ]
+        return np.asarray(self.density.of(probes) * self.density.weights)
+
+    @cached_property
+    def _offsets(self) -> Array:
+        return np.asarray(np.einsum("ijr,js->isr", self.basis, _rule(len(self.basis))[0]))
+
+    @cached_property
+    def _own_heights(self) -> Array:
+        return self._heights(list(self.centre[:, None]))
+
+    def _derivatives(self, heights: Array) -> tuple[Array, Array, Array]:
+        """The slopes [predictor, N, row], the precisions in sds, and their total size [N]."""
+        _, for_slope, for_precision, _ = _rule(len(self.basis))
+        slope, precision = (np.tensordot(x, _rises(heights), 1) for x in (for_slope, for_precision))
+        bends = np.einsum("iinr->nr", precision)
+        size = np.maximum(bends.sum(axis=1), abs(bends).sum(axis=1) / 4) + 1e-300
+        return batched.solve_transposed(self.basis[:, :, None], slope), precision, size
+
+    @cached_property
+    def _own(self) -> tuple[Array, Array, Array]:
+        return self._derivatives(self._own_heights)
+
+    @cached_property
+    def precision(self) -> Array:
+        """[predictor, predictor, row]"""
+        basis = self.basis[:, :, None]
+        half = batched.solve_transposed(basis, self._own[1][:, :, 0]).swapaxes(0, 1)
+        return batched.solve_transposed(basis, half)
+
+    def bent(self, kept: float) -> Array:
+        """The precision with only a share of any upward curvature."""
+        if kept == 1:
+            return self.precision
+        units = self.spread[~self.held] * self.spread[~self.held, None]
+        sizes, axes = np.linalg.eigh(np.moveaxis(self.precision * units, -1, 0))
+        sizes = np.where(sizes < 0, kept * sizes, sizes)
+        return np.asarray(np.moveaxis(axes * sizes[:, None] @ axes.mT, 0, -1) / units)
+
+    def add_to(self, form: QuadraticForm, precision: Array, power: Value) -> None:
         moved = [
-            [*terms, Term(None, 1.0, -centre)]
-            for terms, centre in zip(self.density.terms, self.centre, strict=True)
+            [*self.density.terms[i], Term(None, 1.0, -self.centre[i])]
+            for i in np.flatnonzero(~self.held).tolist()
         ]
         for i, j in product(range(len(moved)), repeat=2):
             if i <= j and precision[i, j].any():
-                form.add(moved[i], moved[j], Term(None, 1.0, precision[i, j]), self.density.rows)
-        for terms, slope in zip(moved, self.slope, strict=True):
-            form.add(terms, None, Term(None, 1.0, -slope), self.density.rows)
+                form.add(moved[i], moved[j], Term(None, power, precision[i, j]), self.density.rows)
+        for terms, slope in zip(moved, () if self.held.any() else self._own[0], strict=False):
+            form.add(terms, None, Term(None, 1.0, -slope[0]), self.density.rows)
+
+    def _moved(self, at: Sequence[Array]) -> tuple[Array, Array]:
+        """The slopes [predictor, N, row] and the precisions' multiplier [N] at some dispersions."""
+        centres = [x[0] if h else c for x, c, h in zip(at, self.centre, self.held, strict=True)]
+        slopes, _, size = self._derivatives(self._heights(centres))
+        return slopes, size / self._own[2]
+
+    def add_slopes(self, total: Draws) -> Array:
+        """Of its linear part in [x, 1], at each φ. Gives the precisions' multiplier."""
+        powers, ones = [], np.ones(total.dense.shape)  # the held predictors read only the last
+        for tile in map(total.take, self.density.tiles(len(total.dense), len(self._own_heights))):
+            slopes, power = self._moved(
+                self.density.predictors(tile._replace(dense=ones[: len(tile.dense)]))
+            )
+            for i, slope in zip(np.flatnonzero(~self.held).tolist(), slopes, strict=True):
+                self.density.add_transposed(tile, i, slope)
+                tile.dense[:, -1] -= slope @ self.centre[i]
+            powers.append(power)
+        return np.concatenate(powers)
+
+    def shortfall(self, precision: Array, means: Draws) -> Array:
+        """[N]: the true log density less this quadratic, averaged over the spread about means."""
+        at, free, m = self.density.predictors(means), ~self.held, len(self.basis)
+        slopes, power = self._moved(at)
+        heights = self._heights([x[0] for x in at])
+        d = self.density.stacked(means)[free] - self.centre[free, None]
+        bend = np.einsum("inr,ijr,jnr->n", d, precision, d)
+        bend += np.einsum("ikr,ijr,jkr->", self.basis, precision, self.basis)
+        true = heights[0].sum(axis=1) + _rule(m)[3] @ _rises(heights).sum(axis=2)
+        return np.asarray(true - np.einsum("inr,inr->n", slopes, d) + power * bend / 2)
 
 
 class StandIn:
     """The latent Gaussian model in which sites take the place of the likelihood."""
 
-    def __init__(self, model: LatentModel, sites: Sequence[Site], scales: Point) -> None:
-        self.model, self.sites = model, sites
-        bends = any(
-            (np.einsum("ii...->i...", s.precision) < 0).any() or len(s.centre) > 1 for s in sites
-        )
+    def __init__(
+        self,
+        model: LatentModel,
+        sites: Sequence[Site],
+        scales: Point,
+        tilts: tuple[Tilt, Tilt] | None = None,
+    ) -> None:
+        self.model, self.sites, self._tilts = model, sites, tilts
+        self._moving = {
+            site: Variable(f"power {i}") for i, site in enumerate(sites) if site.held.any()
+        }
+        bends = any(len(s.basis) > 1 or (s.precision < 0).any() for s in sites)
         for kept in (1.0, 0.5, 0.0, -1.0) if bends else (1.0,):
-            self.form = QuadraticForm(model.layout)
+            self.form, self._precisions = QuadraticForm(model.layout), {}
             for site in sites:
-                site.add_to(self.form, kept)
-            if np.isfinite(self.given(scales, 1, 1 / WEAK if kept > 0 else 1)[1][0]):
+                self._precisions[site] = site.bent(kept)
+                site.add_to(self.form, self._precisions[site], self._moving.get(site, 1.0))
+            if not bends or np.isfinite(
+                self.given(scales, 1, 1 / WEAK if kept > 0 else 1).log_mass[0]
+            ):
                 break
 
-    def given(self, scales: Point, n: int, strength: float = 1.0) -> tuple[Gaussian, Array]:
-        """x given φ, and the log probability of the data given φ, up to a constant."""
-        form = self.form.at(scales, n)
+    @property
+    def cost(self) -> int:
+        """Of one φ, in evaluations of a usual row's log likelihood."""
+        return self.form.cost + int(NODES * self.model.cost * bool(self._moving))
+
+    def given(self, scales: Point, n: int, strength: float = 1.0) -> Gaussian:
+        """x given φ."""
+        layout = self.model.layout
+        linear = Draws(scales, np.zeros((n, layout.P + 1)), np.zeros((layout.q, 1, n, layout.G)))
+        powers = {power.name: site.add_slopes(linear) for site, power in self._moving.items()}
+        form = self.form.at({**scales, **powers}, n)
+        if self._tilts and strength == 1:
+            add_tilts(form, linear, self.model, self._tilts)
+        form.between[:, :, -1] -= linear.effects[:, 0]
+        form.dense[:, -1] -= linear.dense
+        form.dense[:, :, -1] -= linear.dense
         log_constant = self.model.stand_ins.add_to(form, scales, strength)
         gaussian = Gaussian.of(form)
-        return gaussian, gaussian.log_mass + log_constant
+        return replace(gaussian, log_mass=gaussian.log_mass + log_constant)
 
     def log_marginal(self, scales: Point, n: int) -> Array:
-        return self.given(scales, n)[1]
+        """The log probability of the data given φ, up to a constant."""
+        gaussian = self.given(scales, n)
+        total = gaussian.log_mass
+        if self._moving:
+            dense = gaussian.dense_part(np.zeros((n, self.model.layout.P, 1)))
+            effects = gaussian.effects(dense, np.zeros(()))
+            means = Draws(scales, dense[..., 0], effects[:, None, ..., 0])
+            total = total + sum(s.shortfall(self._precisions[s], means) for s in self._moving)
+        return np.asarray(np.fmax(total, -np.inf))
 
     def probes(self, scales: Point, n: int) -> Draws:
         """An antithetic pair of draws of x for each of n values of φ, or many pairs for one."""
         layout, rng = self.model.layout, np.random.default_rng(0)
-        pairs = max(1, PROBES // 2 // n)
+        pairs = max(1, int(np.clip(PROBED // self.model.cost, *PROBES)) // 2 // n)
         z = [rng.standard_normal(s) for s in ((n, layout.P, pairs), (layout.q, n, layout.G, pairs))]
-        gaussian = self.given(scales, n)[0]
+        gaussian = self.given(scales, n)
         dense = gaussian.dense_part(np.concatenate([z[0], -z[0]], axis=-1))
         effects = gaussian.effects(dense, np.concatenate([z[1], -z[1]], axis=-1))
         return Draws(
@@ -132,21 +257,25 @@ class StandIn:
         """With sites for the spread of these draws, about `centre` or else their mean."""
         sites = []
         for site in self.sites:
-            drawn = np.array([x[0] for x in site.density.predictors(probes)])
+            drawn = site.density.stacked(probes)
             mean = drawn.mean(axis=1)
-            at = np.array([x[0, 0] for x in site.density.predictors(centre)]) if centre else mean
-            sites.append(Site.of(site.density, at, drawn - mean[:, None], WIDENING * site.spread))
-        return StandIn(self.model, sites, scales)
+            at = site.density.stacked(centre or probes.take(slice(1))._replace(scales=scales))[:, 0]
+            at = at if centre else np.where(site.held[:, None], at, mean)
+            sites.append(
+                Site.of(site.density, site.held, at, drawn - mean[:, None], WIDENING * site.spread)
+            )
+        tilts = None if centre else fitted_tilts(self.model, probes)
+        return StandIn(self.model, sites, scales, tilts)
 
     def for_spread(self, around: Point, n: int, typical: Point) -> "StandIn":
         """Refitted over n values of φ while that raises the evidence lower bound."""
         best, highest, stand_in, idle = self, -np.inf, self, 0
         for _ in range(MAX_REFITS):
             probes = stand_in.probes(around, n)
-            entropy = -stand_in.given(around, n)[0].log_determinant
+            entropy = -stand_in.given(around, n).log_determinant
             bound = self.model.log_joint(probes)[0].mean() + entropy.mean()
             idle = 0 if bound > highest + GAIN else idle + 1
-            if bound > highest - GAIN:  # a near tie goes to the later, which has seen the spread
+            if bound > highest - NOISE:  # a near tie goes to the later, which has seen the spread
                 best, highest = stand_in, max(bound, highest)
             if idle > (not self.model.log_concave):
                 break
@@ -158,16 +287,19 @@ def newton(model: LatentModel, scales: Point, start: Draws) -> tuple[StandIn, Dr
     """The stand-in and its mean at one value of φ."""
     sites, here = [], start
     for density in model.sites:
-        centre = np.array([x[0, 0] for x in density.predictors(start)])
+        centre = density.stacked(start)[:, 0]
         spread = FIRST_SPREAD * (1 + abs(centre) / 1000)
         deviations = np.eye(len(centre))[..., None] * spread * np.sqrt(len(centre))
-        sites.append(Site.of(density, centre, deviations, spread))
+        uses = (names(*(term.factor for term in each)) for each in density.terms)
+        held = np.array([not model.dispersions.isdisjoint(used) for used in uses])
+        held[density.latent] = False
+        sites.append(Site.of(density, held, centre, deviations, spread))
     stand_in, along = (
         StandIn(model, sites, scales),
         {k: np.repeat(x, len(STRIDES)) for k, x in scales.items()},
     )
     for turn in range(MAX_STEPS):
-        if not np.isfinite(stand_in.log_marginal(scales, 1)[0]):
+        if not np.isfinite(stand_in.given(scales, 1).log_mass[0]):
             break
         probes = stand_in.probes(scales, 1)
         steps = [

@@ -8,6 +8,7 @@ from there, and the sample would not show that it had failed to.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -18,14 +19,17 @@ from gridbayes.formula.tree import take_rows
 from gridbayes.inference.laplace.marginal_maps import MarginalMap
 from gridbayes.inference.laplace.sites import StandIn
 from gridbayes.inference.latent import Design, Gaussian, Point
+from gridbayes.numerics.batched import log_sum
 
-Place = tuple[Point, Callable[[Array], Array]]  # a φ, and the log weights of z[draw, P] there
+# A φ, and the log weights there of z[draw, P] under some skews
+Place = tuple[Point, Callable[[Sequence["Skew"], Array], Array]]
 
 STEPS = np.array([-14, -9, -6, -4, -2.5, -1.2, 0, 1.2, 2.5, 4, 6, 9, 14])  # in sds
 TESTED = np.array([-4, -2, 0, 2, 4])
 NON_GAUSSIAN = 1.5  # an excess in log density, four sds out, that is worth a map
 ALIKE = 0.8  # a cosine above which two rows have one direction
 MISSES, MOST = 3, 32  # directions in a row that need no map, and directions in all, to try
+ACROSS = 16  # draws of the other directions
 SHORTEST = 0.15  # other coordinates may widen a short side, so it loses at most this times z²
 
 
@@ -66,42 +70,44 @@ def _directions(gaussian: Gaussian, design: Design, point: Point) -> tuple[Array
 
 
 def find_skews(stand_in: StandIn, places: Sequence[Place]) -> list[Skew]:
-    """`places` are ever larger values of φ. Long tails are looked for at the middle one."""
+    """`places` are ever larger values of φ. Long tails are looked for at the middle one.
+
+    Each map mends what the earlier ones have left, and so is applied before them.
+    """
     point, log_weights = places[len(places) // 2]
-    gaussian, skews, tried = stand_in.given(point, 1)[0], [], list[Array]()
+    gaussian, skews, tried = stand_in.given(point, 1), list[Skew](), list[Array]()
     for site in stand_in.sites if stand_in.model.layout.P else ():
-        for design, terms in zip(site.density.designs, site.density.terms, strict=True):
-            (directions,), (sds,) = _directions(gaussian, design, point)
+        for i in site.density.latent:
+            (directions,), (sds,) = _directions(gaussian, site.density.designs[i], point)
             misses = 0
             for row in islice(_least_known(directions, sds, tried), MOST):
-                low, near, here, far, high = log_weights(TESTED[:, None] * directions[:, row])
+                low, near, here, far, high = log_weights(
+                    skews, np.outer(TESTED, directions[:, row])
+                )
                 if max(low + (far - near), high - (far - near)) - here < NON_GAUSSIAN:
                     if (misses := misses + 1) == MISSES:
                         break
                     continue
-                own = [
-                    Term(*(take_rows(value, np.array([row])) for value in term)) for term in terms
-                ]
+                picked = partial(take_rows, rows=np.array([row]))
+                terms = [Term(*map(picked, term)) for term in site.density.terms[i]]
                 ends = gaussian.dense_part(np.outer(directions[:, row], [0, 1])[None])[0, :-1]
-                skews.append(
-                    _tabulated(
-                        stand_in,
-                        Design(stand_in.model.layout, own, 1),
-                        ends[:, 1] - ends[:, 0],
-                        places,
-                    )
-                )
-                misses = 0
+                design, step = Design(stand_in.model.layout, terms, 1), ends[:, 1] - ends[:, 0]
+                skews, misses = [_tabulated(stand_in, design, step, places, skews), *skews], 0
     return skews
 
 
-def _tabulated(stand_in: StandIn, design: Design, step: Array, places: Sequence[Place]) -> Skew:
+def _tabulated(
+    stand_in: StandIn, design: Design, step: Array, places: Sequence[Place], skews: Sequence[Skew]
+) -> Skew:
     maps = {}
     for point, log_weights in places:
-        direction = _directions(stand_in.given(point, 1)[0], design, point)[0][0, :, 0]
-        excess = log_weights(STEPS[:, None] * direction)
+        direction = _directions(stand_in.given(point, 1), design, point)[0][0, :, 0]
+        # Averaged over the other directions, since the line through the centre is not typical
+        others = np.random.default_rng(0).standard_normal((ACROSS // 2, len(direction)))
+        others -= np.outer(others @ direction, direction)
+        z = STEPS[:, None, None] * direction + np.r_[others, -others]
+        excess = log_sum(log_weights(skews, np.vstack(z)).reshape(len(STEPS), -1), axis=1)
         excess = np.fmax(excess - excess[len(STEPS) // 2], -SHORTEST * STEPS**2)
-        excess += np.clip(excess, 0, np.log1p(STEPS**2 / 4))  # an sd rests on the far part
         height = np.minimum(excess - STEPS**2 / 2, 3 - 0.3 * abs(STEPS))  # it must fall in the end
         maps[float(_length(stand_in, step, point, 1)[0])] = MarginalMap.of(STEPS, height)
     return Skew(stand_in, design, step, np.array(sorted(maps)), [maps[x] for x in sorted(maps)])

@@ -1,23 +1,26 @@
 """Fitting the proposal: find the mode, tabulate the skew of each direction, then run pilots."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from gridbayes.belief import Array
 from gridbayes.errors import FitError
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.proposal import Component, triangular
-from gridbayes.inference.laplace.copula import fit_copula, scale_mode, several_modes
+from gridbayes.inference.laplace.copula import Copula, fit_copula, scale_mode, several_modes
 from gridbayes.inference.laplace.marginal_maps import SCORES, MarginalMap
 from gridbayes.inference.laplace.model import LatentModel
 from gridbayes.inference.laplace.pilots import adapted
 from gridbayes.inference.laplace.predictors import Draws
 from gridbayes.inference.laplace.proposal import Proposal
 from gridbayes.inference.laplace.sites import StandIn, newton
-from gridbayes.inference.laplace.skews import find_skews
+from gridbayes.inference.laplace.skews import Skew, find_skews
 from gridbayes.inference.laplace.trials import (
     log_weights_at,
+    with_heavier_tails,
     with_nodes,
     with_quickest_arithmetic,
     with_skewness,
@@ -41,9 +44,8 @@ INFLATION = 1.25  # of the matched sds, since a wall narrows a posterior but lea
 def for_scales_alone(block: Block) -> tuple[Proposal, dict[str, int]]:
     """The proposal, and each parameter's highest moment."""
     density = Density(block, {}, {})
-    mode = scale_mode(density)
-    maps, factor, powers = fit_copula(density, mode)
-    return adapted(Proposal(density, None, maps, np.zeros(len(factor)), factor)), powers
+    copula, powers = fit_copula(density, scale_mode(density))
+    return adapted(Proposal(density, copula)), powers
 
 
 def for_log_concave(block: Block) -> tuple[Proposal, dict[str, int]]:
@@ -66,14 +68,14 @@ def for_log_concave(block: Block) -> tuple[Proposal, dict[str, int]]:
         if power == 1 and abs(np.log(np.linalg.svdvals(change))).max() < np.log(INFLATION):
             break
     maps = [MarginalMap(SCORES)] * d
-    return Proposal(density, None, maps, centre, triangular(factor)), {}
+    return Proposal(density, Copula(maps, centre, triangular(factor))), {}
 
 
 def for_latent_model(block: Block, model: LatentModel) -> tuple[Proposal, dict[str, int]]:
     plain = Block(
         model.scale_nodes, tuple(o for o in block.observations if o not in model.observations)
     )
-    rest, layout = Density(plain, {}, {}), model.layout
+    rest = Density(plain, {}, {})
     spreads = map(rest.spread, range(rest.dimensions))
     u = np.array(
         [
@@ -81,14 +83,14 @@ def for_latent_model(block: Block, model: LatentModel) -> tuple[Proposal, dict[s
             for s, side, p in zip(spreads, rest.sides, plain.continuous, strict=True)
         ]
     )
+    u = _with_dispersions_fitted(model, rest, u)
     scales = rest.values(u[None])
-    zero = Draws(scales, np.eye(layout.P + 1)[-1:], np.zeros((layout.q, 1, 1, layout.G)))
-    stand_in, centre = newton(model, scales, zero)
+    stand_in, centre = newton(model, scales, model.origin(scales, 1))
     if not model.log_concave:
         _refuse_other_modes(stand_in, centre)
-    maps, factor, powers, mode = list[MarginalMap](), np.eye(0), dict[str, int](), None
+    copula, powers, mode = Copula((), np.zeros(0), np.eye(0)), dict[str, int](), None
     for turn in range(ROUNDS if rest.dimensions else 0):
-        log_marginal = OverPoints(stand_in.log_marginal, list(scales), stand_in.form.cost).formula
+        log_marginal = OverPoints(stand_in.log_marginal, list(scales), stand_in.cost).formula
         density = Density(MarginalBlock(plain.nodes, (), plain, log_marginal, plain), {}, {})
         peak = climb(
             density, u[None], 0.3 * np.eye(len(u))[None] if mode is None else mode.basis[None]
@@ -96,20 +98,38 @@ def for_latent_model(block: Block, model: LatentModel) -> tuple[Proposal, dict[s
         mode = Component(peak.u[0], triangular(peak.basis[0]))
         moved, u = abs(mode.whiten(u[:, None])).max(), mode.centre
         if turn == ROUNDS - 1 or (turn and moved < SETTLED):
-            maps, factor, powers = fit_copula(density, mode)
+            copula, powers = fit_copula(density, mode)
             break
         scores = ndtri(wide_lattice(np.arange(SCALE_PROBES), SCALE_PROBES, len(u), [0]))
         around = rest.values(u + (mode.basis @ scores).T.clip(-1.5, 1.5))
         stand_in = stand_in.for_spread(around, SCALE_PROBES, rest.values(u[None]))
-    whole = np.eye(len(u) + layout.P)
-    whole[: len(u), : len(u)] = factor
-    proposal = Proposal(rest, stand_in, maps, np.zeros(len(whole)), whole)
-    scores = np.array(WIDER if maps else WIDER[:1])
-    wider = np.array([marginal_map(scores)[0] for marginal_map in maps]).T.reshape(len(scores), -1)
-    proposal = with_skewness(with_quickest_arithmetic(proposal, u), u)
-    proposal = with_nodes(proposal, u, wider[len(wider) // 2])
-    places = [(rest.values(at[None]), partial(log_weights_at, proposal, at)) for at in wider]
-    return adapted(replace(proposal, skews=find_skews(stand_in, places))), powers
+    proposal = Proposal(rest, copula, stand_in)
+    wider = copula.diagonal(WIDER if len(u) else WIDER[:1])
+    proposal = with_skewness(with_quickest_arithmetic(proposal), u)
+    proposal = _with_skews(with_nodes(proposal, u, wider[len(wider) // 2]), wider)
+    if proposal.skews and proposal.nodes == 1 and model.layout.q:
+        proposal = _with_skews(with_nodes(replace(proposal, skews=()), u, u, skewed=True), wider)
+    return adapted(with_heavier_tails(proposal)), powers
+
+
+def _with_skews(proposal: Proposal, wider: Array) -> Proposal:
+    assert proposal.stand_in
+
+    def log_weights(u: Array, skews: Sequence[Skew], z: Array) -> Array:
+        return log_weights_at(replace(proposal, skews=skews), u, z)
+
+    places = [(proposal.rest.values(u[None]), partial(log_weights, u)) for u in wider]
+    return replace(proposal, skews=find_skews(proposal.stand_in, places))
+
+
+def _with_dispersions_fitted(model: LatentModel, rest: Density, u: Array) -> Array:
+    """To all the outcome's scatter, since a narrow heavy-tailed one would have many peaks."""
+    axes = np.eye(len(u))[:, [p.name in model.dispersions for p in rest.block.continuous]]
+
+    def height(at: Array) -> Array:
+        return rest(at) + model.log_joint(model.origin(rest.values(at), len(at)))[0]
+
+    return climb(height, u[None], axes[None], tolerance=1).u[0] if axes.size else u
 
 
 def _refuse_other_modes(stand_in: StandIn, centre: Draws) -> None:

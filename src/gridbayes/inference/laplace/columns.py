@@ -1,0 +1,60 @@
+"""Running a formula in predictors on columns of data, in single or double precision."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gridbayes.belief import Array
+from gridbayes.formula.logarithms import log_rising
+from gridbayes.formula.program import Program
+from gridbayes.formula.tree import Formula, Operation, Value, Variable, by_row, softplus
+from gridbayes.numerics.special import betaln, expit
+
+
+def _log_gamma(x: Value) -> Value:
+    """By Stirling's series at x + 4, and the recurrence."""
+    shifted, pair = x + 4.0, x * (x + 3.0)
+    series = (1 / 12 - (1 / 360) / np.square(shifted)) / shifted + float(np.log(2 * np.pi) / 2)
+    return (shifted - 0.5) * np.log(shifted) - shifted + series - np.log(pair * (pair + 2.0))
+
+
+# In single precision NumPy's exp and log are some ten times quicker than these functions.
+QUICKER: dict[Operation, Operation] = {
+    softplus: lambda x: np.maximum(np.log(1 + np.exp(np.minimum(x, 30.0))), x),
+    expit: lambda x: 1 / (1 + np.exp(-x)),
+    betaln: lambda a, b: _log_gamma(a) + _log_gamma(b) - _log_gamma(a + b),
+    log_rising: lambda x, k: _log_gamma(x + k) - _log_gamma(x),
+}
+
+
+def predictor(i: int) -> Variable:
+    return Variable(f"predictor {i}")
+
+
+class OnColumns:
+    """Rows are the last axis."""
+
+    def __init__(self, formula: Value, dtype: Any) -> None:
+        self._columns: dict[str, Array] = {}
+        self._dtype, self._seen = dtype, dict[int, Value]()
+        self._program = Program(self._lowered(formula))
+
+    def _lowered(self, value: Value) -> Value:
+        if not isinstance(value, Formula) and not by_row(value):
+            return float(value)
+        if isinstance(value, Variable):
+            return value
+        if id(value) not in self._seen:
+            if not isinstance(value, Formula):
+                self._columns[name := f"column {len(self._columns)}"] = value.astype(self._dtype)
+                self._seen[id(value)] = Variable(name)
+            elif value.op in QUICKER and self._dtype is np.float32:
+                self._seen[id(value)] = QUICKER[value.op](*map(self._lowered, value.args))
+            else:
+                self._seen[id(value)] = Formula(value.op, tuple(map(self._lowered, value.args)))
+        return self._seen[id(value)]
+
+    def __call__(self, predictors: Sequence[Array]) -> Array:
+        named = {predictor(i).name: x for i, x in enumerate(predictors)}
+        return np.asarray(self._program(self._columns | named))
