@@ -12,6 +12,7 @@ from gridbayes.analysis.conflict import (
     HALF,
     ONE_SIDED,
     ROWS,
+    SCORE,
     TELLING_ROWS,
     notable_shift,
     standing,
@@ -23,6 +24,7 @@ from gridbayes.families.transform import infinite
 from gridbayes.formula.affine import replace_leaves
 from gridbayes.formula.tree import Value
 from gridbayes.inference.batch.blocks import LikeBlocks
+from gridbayes.inference.batch.modes import sds
 from gridbayes.inference.summary import NORMAL_RANGE
 from gridbayes.inference.summary_table import SummaryTable
 from gridbayes.model.observation import Observation
@@ -40,11 +42,12 @@ def may_conflict(like: LikeBlocks, tables: Mapping[str, SummaryTable], rows: Arr
             table = tables[node.name]
             outlying, dominant = standing(node.prior, table.values[2:])
             low, alone, high = (
-                transform.constrain(unaided.centre[:, i] + k * unaided.sd[:, i]) for k in (-1, 0, 1)
+                transform.constrain(unaided.u[:, i] + k * sds(unaided)[:, i]) for k in (-1, 0, 1)
             )
             unit = np.maximum(_width(table), abs(high - low) / 2)
             notable = notable_shift(np.exp(np.minimum(*node.prior.log_tails(alone))))
-            stays = unaided.converged & (abs(alone - table.values[3]) < notable / ROOM * unit)
+            near = abs(alone - table.values[3]) < notable / ROOM * unit
+            stays = np.where(unaided.converged, near, like.gain < SCORE / 2 / ROOM)  # on a plateau
             suspect |= outlying | (dominant & (rows >= FEWEST_ROWS) & ~stays)
     return suspect
 

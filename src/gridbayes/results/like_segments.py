@@ -15,10 +15,12 @@ from gridbayes.analysis.screening import may_conflict, may_press, may_run_to_one
 from gridbayes.belief import Array
 from gridbayes.data import Table
 from gridbayes.errors import Error
-from gridbayes.formula.tree import Value, gap, names
+from gridbayes.formula import tree
+from gridbayes.formula.tree import Formula, Value, names
 from gridbayes.inference.batch.approximation import METHOD, parameters_of
 from gridbayes.inference.batch.blocks import FEWEST, LikeBlocks, are_alike
-from gridbayes.inference.batch.questions import Question, chances, duels, summaries
+from gridbayes.inference.batch.contests import Contest
+from gridbayes.inference.batch.questions import Question, summaries
 from gridbayes.inference.summary_table import FIGURES, SummaryTable
 from gridbayes.language.expressions import parse_conditional
 from gridbayes.language.parser import Model
@@ -75,24 +77,21 @@ def _by_kind(labels: list[str], kinds: Array) -> list[list[str]]:
 
 def _answers(stack: Stack, conditions: Sequence[str]) -> list[tuple[int, Answer]]:
     blocks, count, payoffs = split(stack.problem), len(stack.rows), stack.payoffs
-    leads = {condition: _lead(stack, condition) for condition in conditions}
-    if len(payoffs) not in (0, 2) or not all(map(are_alike, blocks)):
+    rivals = {condition: [0.0, *_shortfalls(_event(stack, condition))] for condition in conditions}
+    if len(payoffs) == 1 or not all(map(are_alike, blocks)):
         raise Unlike
     sets = list(map(LikeBlocks, blocks))
-
-    def question(*formulas: Value) -> Question:
-        if not (asked := Question(sets, formulas, count)).is_open:
-            raise Unlike
-        return asked
-
-    derived = {name: question(f) if names(f) else f for name, f in stack.derived.items()}
-    events = {condition: question(lead) for condition, lead in leads.items()}
-    duel = question(*payoffs.values()) if payoffs else None
+    derived = {name: Question(sets, formula, count) for name, formula in stack.derived.items()}
+    events = {condition: Contest(sets, formulas, count) for condition, formulas in rivals.items()}
+    choices = [Contest(sets, list(payoffs.values()), count)] if payoffs else []
+    unsure = (each for each in derived.values() if names(each.formula))
+    if not all(each.is_open for each in (*unsure, *events.values(), *choices)):
+        raise Unlike
     tables, evidence, sound = _parameters(stack, sets)
     estimates = {name: tables[name].values for name in stack.pooled.unknowns}
     figures = {name: _figures(asked, sound) for name, asked in derived.items()}
-    probabilities = {condition: chances(q.narrowed(sound)) for condition, q in events.items()}
-    actions = duels(duel.narrowed(sound)) if duel else np.zeros((0, 3, count))
+    probabilities = {condition: each.answer(sound)[0][0] for condition, each in events.items()}
+    actions = choices[0].decide(sound) if choices else np.zeros((0, 3, count))
     for values in (*estimates.values(), *figures.values(), *probabilities.values(), actions):
         sound &= np.isfinite(values).reshape(-1, count).all(axis=0)
 
@@ -133,21 +132,30 @@ def _parameters(
     return tables, evidence, ~suspect & np.isfinite(evidence)
 
 
-def _lead(stack: Stack, condition: str) -> Value:
-    """For a lone comparison, the quantity that is above 0 when it holds."""
+def _event(stack: Stack, condition: str) -> Value:
     event, given = parse_conditional(condition)
-    holds = stack.value(event)
-    if given or not names(holds) or holds.op is not np.heaviside or holds.args[0].op is not gap:
+    if given:
         raise Unlike
-    larger, smaller = holds.args[0].args
-    return larger - smaller
+    return stack.value(event)
 
 
-def _figures(asked: Question | Value, sound: Array) -> Array:
+def _shortfalls(holds: Value) -> list[Value]:
+    """For comparisons joined by `and`, the quantities that are all below 0 when they hold."""
+    match holds:
+        case Formula(op=tree.where, args=(first, second, float(0))):
+            return _shortfalls(first) + _shortfalls(second)
+        case Formula(op=np.abs | np.sign, args=(inner,)):
+            return _shortfalls(inner)
+        case Formula(op=np.heaviside, args=(Formula(op=tree.gap, args=(larger, smaller)), _)):
+            return [smaller - larger]
+    raise Unlike
+
+
+def _figures(asked: Question, sound: Array) -> Array:
     """[figure, segment]"""
-    if isinstance(asked, Question):
-        return summaries(asked.narrowed(sound))[0][0].values
-    return np.array([np.full(len(sound), 0.0 if name == "sd" else asked) for name in FIGURES])
+    if names(asked.formula):
+        return summaries(asked, sound)[0].values
+    return np.array([np.full(len(sound), 0.0 if x == "sd" else asked.formula) for x in FIGURES])
 
 
 def _entries(figures: Array, kept: Array) -> list[dict[str, float]]:

@@ -11,7 +11,7 @@ from gridbayes.formula.tree import Value
 from gridbayes.inference.approximation import Approximation
 from gridbayes.inference.batch.blocks import LikeBlocks
 from gridbayes.inference.batch.questions import Question, summaries
-from gridbayes.inference.sample import Estimate, WeightedSample
+from gridbayes.inference.sample import MOMENT_TARGET, Estimate, WeightedSample
 from gridbayes.inference.summary import Summary
 from gridbayes.inference.summary_table import SummaryTable
 from gridbayes.model.block import Block
@@ -54,8 +54,14 @@ class BatchApproximation:
 
 def parameters_of(like: LikeBlocks) -> tuple[list[SummaryTable], Array]:
     """Each plate's standard figures, and each label's log evidence [value or error, label]."""
-    variables = [node.variable for node in like.block.nodes]
-    return summaries(Question([like], variables, like.effects.labels))
+    tables, evidence = [], []
+    for node in like.block.nodes:
+        table, own = summaries(Question([like], node.variable, len(like.trusted)), like.trusted)
+        tables.append(table)
+        evidence.append(own)
+        # Each marginal has nodes of its own, and so their totals check each other.
+        like.trusted &= np.ptp(evidence, axis=0)[0] <= MOMENT_TARGET
+    return tables, np.where(like.trusted, np.mean(evidence, axis=0), np.nan)
 
 
 def solve_together(
@@ -68,7 +74,7 @@ def solve_together(
     evidences, nodes = list(map(Estimate._make, evidence.T.tolist())), block.nodes
     for part in parts:
         i = like.effects.positions[part.nodes[0].name][1]
-        if len(part.nodes) == len(nodes) and errors[i] < np.inf:
+        if len(part.nodes) == len(nodes) and like.trusted[i]:
             own = {node.members[i]: table[i] for node, table in zip(nodes, tables, strict=True)}
             yield BatchApproximation(part, own, errors[i], evidences[i], like, solve)
 
@@ -78,4 +84,4 @@ def summarise_across(
 ) -> SummaryTable | None:
     """Each row's standard figures, if the blocks that the formula uses were solved in batches."""
     sets = dict.fromkeys(a.among for a in approximations if isinstance(a, BatchApproximation))
-    return summaries(Question(list(sets), [formula], rows))[0][0] if sets else None
+    return summaries(Question(list(sets), formula, rows), np.ones(rows, bool))[0] if sets else None

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,26 +10,25 @@ from gridbayes.belief import Array
 from gridbayes.families.transform import Transform
 from gridbayes.formula.operations import rule_of
 from gridbayes.formula.properties import bounds, switches
-from gridbayes.formula.tree import Value, Variable, names
+from gridbayes.formula.tree import Formula, Variable, names, parts
+from gridbayes.inference.batch.modes import climb, corners, has_rival, hills, sds
 from gridbayes.inference.batch.squares import condensed
 from gridbayes.inference.nested.conditionals import linked
-from gridbayes.inference.nested.effects import SLIGHT
 from gridbayes.inference.nested.integrand import Factor
 from gridbayes.inference.nested.quadrature import Effects, Given, Labels, in_chunks, local_effects
 from gridbayes.model.block import Block
+from gridbayes.model.observation import Observation
 from gridbayes.model.priors import is_composed
-from gridbayes.numerics import batched
-from gridbayes.numerics.newton import climb
+from gridbayes.numerics.newton import Maxima
 
 FEWEST = 24  # like blocks; fewer are as quick one by one
-FAR, NEAR = 150, 25  # steps in a search from the prior, and from a mode; all wait for the last
+FAR = 150  # steps in a search from the prior
 
 
 def are_alike(block: Block) -> bool:
-    """Whether the block is many independent labels, each with a smooth and simple posterior.
+    """Whether the block is many independent labels, each with a smooth posterior.
 
-    Its rows see one linear predictor for each argument, through a family with light tails. A second
-    mode can then come only from a prior that disagrees with the data, and that is looked for.
+    A bump or a wave in a family's argument can hide modes from any brief search, so none may turn.
     """
     for node in block.nodes:
         if len(node.members) < FEWEST or node.discrete or node.prior.names:
@@ -42,38 +39,26 @@ def are_alike(block: Block) -> bool:
         return False
     for seen in block.observations:
         of, (term, slack) = seen.distribution, seen.terms()
-        if of.family.heavy_tails or is_composed(seen.statement) or seen.statement.kind != "~":
+        if is_composed(seen.statement) or seen.statement.kind != "~":
             return False
-        if switches(term) or names(*slack, *of.support()):
+        if names(*slack, *of.support()) or any(p.op in (np.abs, np.heaviside) for p in parts(term)):
             return False
-        if not all(_is_monotone(value, block) for value in of.values):
+        if any(_turns(part, block) for value in of.values for part in parts(value)):
             return False
     return True
 
 
-def _is_monotone(value: Value, block: Block) -> bool:
-    """Whether it is a link of a linear predictor, or a product of powers of positive ones."""
-    if not names(value) or linked(value, value.names):
-        return True
-    factors = value.args if rule_of(value.op).monomial else ()
-    positive = (bounds(factor, block.ranges)[0] >= 0 for factor in factors)
-    return bool(factors) and all(positive) and all(_is_monotone(f, block) for f in factors)
+def _turns(part: Formula, block: Block) -> bool:
+    if turns := rule_of(part.op).turns:
+        low, high = bounds(part.args[0], block.ranges)
+        return any(low < turn < high for turn in turns)
+    return part.op in (np.sin, np.cos, np.minimum, np.maximum)
 
 
-class Peaks(NamedTuple):
-    """Each label's mode, in the free variables."""
-
-    centre: Array  # [label, parameter]
-    basis: Array  # [label, parameter, direction]: direction j moves no parameter before the jth
-    log_mass: Array
-    converged: Array
-
-    def take(self, labels: Array) -> "Peaks":
-        return Peaks(*(field[labels] for field in self))
-
-    @property
-    def sd(self) -> Array:
-        return np.asarray(np.linalg.norm(self.basis, axis=2))
+def _is_simple(seen: Observation) -> bool:
+    """Whether only a prior that disagrees with its rows can give them a second mode."""
+    of = seen.distribution
+    return not of.family.heavy_tails and all(linked(x, x.names) for x in of.values if names(x))
 
 
 class LikeBlocks:
@@ -83,45 +68,41 @@ class LikeBlocks:
         everyone, factors = np.arange(self.effects.labels), self.effects.factors
         seen = (condensed(factor, len(everyone)) for factor in factors[self.dimensions :])
         factors[self.dimensions :] = [factor for some in seen for factor in some]
-        chunks = list(in_chunks(self.effects, everyone))
-        modes, unaided, trusted = zip(*map(self._search, chunks), strict=True)
+        self.marginals: dict[tuple[int, ...], object] = {}  # see `Marginal.of`
+        self._chunks: dict[bytes, list[Given]] = {}
+        chunks = self.in_chunks(everyone)
+        modes, unaided, gain, trusted = zip(*map(self._search, chunks), strict=True)
         self.modes, self.unaided = _joined(modes), _joined(unaided)  # the latter under flat priors
-        self.trusted = np.concatenate(trusted)  # whether the label has one mode, and it was found
+        self.gain = np.concatenate(gain)  # in log likelihood, from the former to the latter
+        self.trusted = np.concatenate(trusted)  # until a second mode or a failed figure is seen
         rows = sum(np.bincount(f.labels, minlength=len(everyone)) for f in self.effects.factors)
-        evaluated = sum(chunk.integrand.rows_per_node for chunk in chunks)
+        evaluated = sum(chunk.of.integrand.rows_per_node for chunk in chunks)
         self.cost = np.asarray(rows * evaluated / np.sum(rows))  # of one point, for each label
 
-    def expand(self, formulas: Sequence[Value], rows: int) -> tuple[list[Value], Array]:
-        """In its free variables, with each row's label; −1 for a row that uses several."""
-        expanded = [self.effects.expand(formula, rows) for formula in formulas]
-        mine = (not names(formula).isdisjoint(self.effects.members) for formula in formulas)
-        picks = np.array([labels for _, labels in compress(expanded, mine)])
-        return [formula for formula, _ in expanded], np.where(np.ptp(picks, axis=0), -1, picks[0])
-
-    def given(self, labels: Array) -> Given:
-        return Labels(self.effects, labels).given({}, 1)
+    def in_chunks(self, labels: Array) -> list[Given]:
+        """Their log densities."""
+        if (key := labels.tobytes()) not in self._chunks:
+            self._chunks[key] = [each.given({}, 1) for each in in_chunks(self.effects, labels)]
+        return self._chunks[key]
 
     @cached_property
     def transforms(self) -> list[Transform]:
         return [Transform(*node.prior.support()) for node in self.block.nodes]
 
-    def _search(self, chunk: Labels) -> tuple[Peaks, Peaks, Array]:
-        """From the priors' centres, and again from where the data alone would put each label."""
-        given = chunk.given({}, 1)
+    def _search(self, given: Given) -> tuple[Maxima, Maxima, Array, Array]:
+        """From the priors' centres, and again from wherever else a mode may be."""
         centre, scale = given.start[..., 0].mT
-        step = np.minimum(scale, 1)[..., None] * np.eye(self.dimensions)
-        first = _climb(given, centre, step, FAR)
-        if not self.block.observations:
-            return first, first, first.converged
-        flat = Labels(self._under_flat_priors, chunk.labels).given({}, 1)
-        unaided = _climb(flat, first.centre, first.basis)
-        apart = ~(abs(unaided.centre - first.centre) < first.sd).all(axis=1) & unaided.converged
-        if not apart.any():
-            return first, unaided, first.converged
-        second = _climb(given, np.where(apart[:, None], unaided.centre, np.nan), unaided.basis)
-        same = (abs(second.centre - first.centre) < first.sd).all(axis=1)
-        slight = second.converged & (second.log_mass < first.log_mass + np.log(SLIGHT))
-        return first, unaided, first.converged & (~apart | same | slight)
+        first = climb(given, centre, np.minimum(scale, 1)[..., None] * np.eye(self.dimensions), FAR)
+        flat = Labels(self._under_flat_priors, given.of.labels).given({}, 1)
+        unaided = climb(flat, first.u, first.basis) if self.block.observations else first
+        apart = unaided.converged & (abs(unaided.u - first.u) > sds(first)).any(axis=1)
+        starts = [np.where(apart[:, None], unaided.u, np.nan)[None]]
+        if not all(map(_is_simple, self.block.observations)):
+            starts += [hills(given, first), corners(given)]
+        sole = first.converged & ~has_rival(given, first, np.concatenate(starts))
+        both = np.stack([first.u.T, unaided.u.T], axis=1)[..., None]
+        likelihoods = flat(both) - sum(map(Transform.log_jacobian, self.transforms, both))
+        return first, unaided, np.diff(likelihoods[..., 0], axis=0)[0], sole
 
     @cached_property
     def _under_flat_priors(self) -> Effects:
@@ -135,23 +116,5 @@ class LikeBlocks:
         return flat
 
 
-def _climb(given: Given, centre: Array, basis: Array, steps: int = NEAR) -> Peaks:
-    """Each start carries its label as one more coordinate, along which it cannot move."""
-    count, q = centre.shape
-
-    def heights(points: Array) -> Array:
-        each = np.count_nonzero(points[:, q] == points[0, q])
-        labels, u = points[::each, q].astype(int), np.zeros((q, each, count, 1))
-        u[:, :, labels, 0] = points[:, :q].reshape(-1, each, q).T
-        return np.asarray(given(u)[:, labels, 0].T.ravel())
-
-    starts = np.column_stack([centre, np.arange(count)])
-    top = climb(heights, starts, np.pad(basis, ((0, 0), (0, 1), (0, 0))), steps)
-    covariance = np.einsum("lik,ljk->ijl", top.basis[:, :q], top.basis[:, :q])
-    lower = batched.cholesky(covariance)
-    log_mass = top.height + batched.log_determinant(lower)
-    return Peaks(top.u[:, :q], np.moveaxis(lower, -1, 0), log_mass, top.converged)
-
-
-def _joined(parts: Sequence[Peaks]) -> Peaks:
-    return Peaks(*map(np.concatenate, zip(*parts, strict=True)))
+def _joined(parts: Sequence[Maxima]) -> Maxima:
+    return Maxima(*map(np.concatenate, zip(*parts, strict=True)))

@@ -33,12 +33,17 @@ LAGUERRE = np.polynomial.laguerre.laggauss(5)
 class Grid:
     nodes: Trapezoid
     p: Array  # sums to 1 for each row
+    doubt: Array  # the error of each, from the parameters that were summed out
+
+    def take(self, rows: Array | slice) -> "Grid":
+        return Grid(self.nodes, self.p[..., rows], self.doubt[..., rows])
 
     def expected(self, x: Array | float) -> tuple[Array, Array]:
         """For each row, the mean and its error."""
         terms = np.where(self.p > 0, self.p * x, 0.0)
         sums = _halves(len(terms), terms.ndim - 1).T @ terms.reshape(-1, terms.shape[-1])
-        return sums.mean(axis=0), _spread(sums.T) + self.missed(terms)
+        doubt = np.where(self.p > 0, self.doubt * abs(x), 0.0).reshape(-1, len(sums.T)).sum(axis=0)
+        return sums.mean(axis=0), _spread(sums.T) + self.missed(terms) + doubt
 
     def missed(self, terms: Array) -> Array:
         """For each row, what a sum may lose past the edge, or in a ridge between nodes."""
@@ -84,17 +89,19 @@ class Lines:
 
     def __init__(self, grid: Grid, x: Array) -> None:
         self._nodes = grid.nodes
-        p, x = _along_steepest(grid.p, x)
+        x, p, doubt = _along_steepest(x, grid.p, grid.doubt)
         self._halves = _halves(len(p), round(np.log(p.shape[-1]) / np.log(len(p))))
         if (falls := x[len(x) // 2 + 1] < x[len(x) // 2 - 1]).any():
-            p, x = (np.where(falls, a[::-1], a) for a in (p, x))
+            x, p, doubt = (np.where(falls, a[::-1], a) for a in (x, p, doubt))
         self._x, self._weights = np.nan_to_num(x, posinf=1e100, neginf=-1e100), p.sum(axis=0)
         self._table = self._tabulated(p / np.maximum(self._weights, 1e-300))
+        self._doubts = doubt.cumsum(axis=0)
         turns = ~(x[1:] >= x[:-1] - ROUNDING).all(axis=0)
         self._lost = (self._weights * turns).sum(axis=-1) + grid.missed(grid.p)
         bends = abs(np.diff(p.sum(axis=-1), 3, axis=0)).max(axis=0)
         self._doubt = self._lost + HERMITE_ERROR * bends
-        self._slack: Array = np.zeros(())  # the error of the last crossings, as a chance
+        # The errors of the last chances: from the crossings, and from what was summed out.
+        self._slack = self._inner = np.zeros(())
 
     @cached_property
     def centre(self) -> Array:
@@ -110,7 +117,7 @@ class Lines:
 
     def error(self, halves: Array) -> Array:
         """Of the last chance that was asked for, given by halves."""
-        return np.asarray(_spread(halves) + self._doubt + self._slack)
+        return np.asarray(_spread(halves) + self._doubt + self._slack + self._inner)
 
     def cumulative(self, y: Array) -> tuple[Array, Array]:
         """On each line, the chance below y[..., row, 1] and the density there."""
@@ -118,25 +125,33 @@ class Lines:
         below, height = self._table.interpolated(position)
         density = np.where(slope > 0, height / slope, 0.0)
         self._slack = (density * miss * self._weights).sum(axis=-1)
+        self._inner = self._summed_out(position, self.expected(below).mean(axis=-1))
         return below, density
 
     def chance_below(self, y: Array) -> tuple[Array, Array]:
-        """For each row, with its error over its target."""
-        below = self.cumulative(y[:, None])[0]
+        """At y[..., row], with its error over its target."""
+        below = self.cumulative(y[..., None])[0]
         plain = halves = self.expected(below)
         if (plain < PROBABILITY_TARGET / RARE).any():
-            tails = self._tail(self._crossing(y[:, None])[0])
+            tails = self._tail(self._crossing(y[..., None])[0])
             halves = self.expected(np.where(below < TAIL, tails, below))
         chance = halves.mean(axis=-1)
         error = self.error(plain) + abs(chance - plain.mean(axis=-1))
-        relative = (_spread(halves) + self._lost) / (RARE * chance + TINY)
+        relative = (_spread(halves) + self._lost + self._inner) / (RARE * chance + TINY)
         return chance.clip(0, 1), np.maximum(error / PROBABILITY_TARGET, relative)
 
     def shortfall(self, y: Array) -> tuple[Array, Array]:
         """For each row, the mean of max(y − x, 0), with its error."""
         table = self._tabulated(self._table.p * (y[:, None] - self._x))
-        halves = self.expected(table.interpolated(self._crossing(y[:, None])[0])[0])
-        return np.maximum(halves.mean(axis=-1), 0), _spread(halves) + self._doubt * (1 + abs(y))
+        position = self._crossing(y[:, None])[0]
+        halves = self.expected(table.interpolated(position)[0])
+        doubt = self._doubt * (1 + abs(y)) + self._summed_out(position, 0.0) * (1 + y.clip(0))
+        return np.maximum(halves.mean(axis=-1), 0), _spread(halves) + doubt
+
+    def _summed_out(self, position: Array, chance: Array | float) -> Array:
+        """By how much the nodes' own errors may move the chance short of a position."""
+        below = _at(self._doubts, np.ceil(position).astype(np.intp)).sum(axis=-1)
+        return np.asarray((1 - chance) * below + chance * (self._doubts[-1].sum(axis=-1) - below))
 
     def _tabulated(self, p: Array) -> TabulatedConditionals:
         return TabulatedConditionals(np.zeros(p.shape[1:]), np.ones(()), self._nodes, p)
@@ -202,21 +217,19 @@ def _spread(halves: Array) -> Array:
     return np.asarray(np.ptp(halves, axis=-1) / 2)
 
 
-def _along_steepest(p: Array, x: Array) -> tuple[Array, Array]:
-    """Both as [node, row, line], where each row's lines run the way in which x changes most."""
-    fixed = tuple(axis for axis, n in enumerate(x.shape[:-1]) if n == 1)
-    p, x = p.sum(axis=fixed), x.squeeze(fixed)
-    n, *_, rows = p.shape
+def _along_steepest(x: Array, *others: Array) -> Array:
+    """Each as [node, row, line], where a row's lines run the way in which x changes most."""
+    n, *_, rows = x.shape
     middle = x[(slice(n // 2 - 2, n // 2 + 3, 2),) * (x.ndim - 1)]
     changes = (abs(np.diff(middle, axis=axis)).reshape(-1, rows) for axis in range(x.ndim - 1))
     steepest = np.argmax([change.sum(axis=0) for change in changes], axis=0)
-    lines = np.empty((2, n, rows, p.size // n // rows))
+    lines = np.empty((1 + len(others), n, rows, x.size // n // rows))
     for axis in np.unique(steepest):
         mine = slice(None) if (steepest == axis).all() else steepest == axis
-        for turned, array in zip(lines, (p, x), strict=True):
+        for turned, array in zip(lines, (x, *others), strict=True):
             some = np.moveaxis(array[..., mine], (axis, -1), (0, 1))
             turned[:, mine] = some.reshape(n, -1, lines.shape[-1])
-    return lines[0], lines[1]
+    return lines
 
 
 def _at(values: Array, node: Array) -> Array:

@@ -26,11 +26,9 @@ def condensed(factor: Factor, count: int) -> list[Factor]:
         if not form or len(labels) <= count * len(form):
             return [factor]
         r = _triangular([np.sqrt(-weights) * column for column in form.values()], labels, count)
-        terms = (
-            x.T.ravel() * (1.0 if key is None else key) for key, x in zip(form, r, strict=True)
-        )
-        rows = everyone.repeat(len(form))
-        found.append(Factor(np.square(add(list(terms))) / divisor, rows, np.full(len(rows), -1.0)))
+        keys = [1.0 if key is None else key for key in form]
+        rows = (add(list(map(np.multiply, r[i:, i], keys[i:]))) for i in range(len(keys)))
+        found.append(Factor(add(list(map(np.square, rows))) / divisor, everyone, -np.ones(count)))
     return found
 
 

@@ -24,9 +24,8 @@ class Rule(NamedTuple):
 
 
 class Trapezoid:
-    def __init__(self, level: int) -> None:
-        self.step, reach = TRAPEZOIDS[level]
-        half = round(reach / self.step)
+    def __init__(self, step: float, reach: float) -> None:
+        self.step, half = step, round(reach / step)
         self.t = self.step * np.arange(-half, half + 1)
         self.z, self.log_weights = self.stretch(self.t), np.log(self.step * np.cosh(self.t / BEND))
 
@@ -50,7 +49,11 @@ class Trapezoid:
         )
 
 
-trapezoid = cache(Trapezoid)
+@cache
+def trapezoid(level: int) -> Trapezoid:
+    return Trapezoid(*TRAPEZOIDS[level])
+
+
 LEVELS = len(HERMITE_SIZES) + len(TRAPEZOIDS)
 
 
