@@ -148,17 +148,23 @@ def test_the_best_of_three_arms(together, floor):
     """All the payoffs share a part, and each has a constant of its own."""
     data, costs, x = trials(), np.array([0, 0.01, 0.02]), np.linspace(-0.02, 0.6, 62_001)
     actions = [
-        f"action {a}: 100 * (p[{a}] - p[A]) - {100 * c}" for a, c in zip("ABC", costs, strict=True)
+        f"action {a}: (p[{a}] - p[A]) / 0.01 - {100 * c}" for a, c in zip("ABC", costs, strict=True)
     ]
     actions += [f"action D: 100 * ({floor} - p[A])"] if floor else []
-    found = together("; ".join([ARMS, *actions]), data, "p[B] > p[A] and p[C] < p[B]")
+    found = together(
+        "; ".join([ARMS, "ratio[arm] = (1 + p[arm]) / (1 + p[A])", *actions]),
+        data,
+        "p[B] > p[A] and p[C] < p[B]",
+        "p[B] > max(p[A], p[C])",
+    )
     assert len(found) == COUNT
     for g, answer in found.items():
         n, k = (data[column][3 * g : 3 * g + 3, None] for column in "nk")
         arms = stats.beta(1 + k, 1 + n - k)
         density, below = arms.pdf(x), arms.cdf(x)
-        (chance,) = answer["probabilities"].values()
-        assert is_near(chance, np.trapezoid(density[1] * below[0] * below[2], x))
+        exact = np.trapezoid(density[1] * below[0] * below[2], x)
+        assert [is_near(chance, exact) for chance in answer["probabilities"].values()] == [True] * 2
+        assert list(answer["derived"]["ratio[A]"].values()) == [1, 0, 1, 1, 1]
         v = x[x >= (floor or -1) - 1e-9]
         density, below = arms.pdf(v + costs[:, None]), arms.cdf(v + costs[:, None])
         wins = density * np.roll(below, 1, axis=0) * np.roll(below, 2, axis=0)
@@ -180,10 +186,11 @@ def test_actions_that_are_lines_in_one_quantity(together):
     actions = [f"action {name}: {a} + {b} * m" for name, (a, b) in lines.items()]
     y = np.linspace(0, 11, COUNT)
     model = "; ".join(["y ~ Normal(m, 1); m ~ Flat()", *actions])
-    found = together(model, {"g": rows(1), "y": y}, "4 < m < 6")
+    found = together(model, {"g": rows(1), "y": y}, "4 < m < 6", "abs(m - 5) < 1")
     assert len(found) == COUNT
     for g, answer in found.items():
-        assert is_near(answer["probabilities"]["4 < m < 6"], np.ptp(stats.norm.cdf([4, 6], y[g])))
+        exact = np.ptp(stats.norm.cdf([4, 6], y[g]))
+        assert [is_near(chance, exact) for chance in answer["probabilities"].values()] == [True] * 2
         m = np.arange(-9.9995, 20, 1e-3)
         payoffs, p = np.array([a + b * m for a, b in lines.values()]), stats.norm.pdf(m, y[g]) / 1e3
         for payoff, action in zip(payoffs, answer["decision"]["actions"].values(), strict=True):

@@ -99,7 +99,7 @@ def structure_of(value: Value) -> Hashable:
         return value.plate, value.codes.tobytes()
     if isinstance(value, Formula):
         return value.op, *map(structure_of, value.args)
-    return value.tobytes() if np.ndim(value) else value
+    return bytes(value.tobytes()) if np.ndim(value) else value
 
 
 def replace_leaves(value: Value, new: Callable[[Leaf], Value], among: Set[str]) -> Value:

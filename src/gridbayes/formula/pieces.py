@@ -28,6 +28,8 @@ def weighted_pieces(term: Value, weights: Array) -> tuple[Array, list[tuple[Form
             split(first, -factor)
         elif op in (np.multiply, times) and not names(first):
             split(last, factor * first)
+        elif op is np.divide and not names(last):
+            split(first, factor / last)
         elif op is softplus and first.op is np.negative:  # successes and failures share a softplus
             split(softplus(first.args[0]) - first.args[0], factor)
         else:

@@ -84,8 +84,8 @@ def _answers(stack: Stack, conditions: Sequence[str]) -> list[tuple[int, Answer]
     derived = {name: Question(sets, formula, count) for name, formula in stack.derived.items()}
     events = {condition: Contest(sets, formulas, count) for condition, formulas in rivals.items()}
     choices = [Contest(sets, list(payoffs.values()), count)] if payoffs else []
-    unsure = (each for each in derived.values() if names(each.formula))
-    if not all(each.is_open for each in (*unsure, *events.values(), *choices)):
+    asked: list[Question | Contest] = [each for each in derived.values() if names(each.formula)]
+    if not all(each.is_open for each in [*asked, *events.values(), *choices]):
         raise Unlike
     tables, evidence, sound = _parameters(stack, sets)
     estimates = {name: tables[name].values for name in stack.pooled.unknowns}
@@ -147,8 +147,17 @@ def _shortfalls(holds: Value) -> list[Value]:
         case Formula(op=np.abs | np.sign, args=(inner,)):
             return _shortfalls(inner)
         case Formula(op=np.heaviside, args=(Formula(op=tree.gap, args=(larger, smaller)), _)):
-            return [smaller - larger]
+            return [each - larger for each in _greatest_of(smaller)]
     raise Unlike
+
+
+def _greatest_of(value: Value) -> list[Value]:
+    match value:
+        case Formula(op=np.maximum, args=(first, second)):
+            return _greatest_of(first) + _greatest_of(second)
+        case Formula(op=np.abs, args=(inner,)):
+            return [inner, -inner]
+    return [value]
 
 
 def _figures(asked: Question, sound: Array) -> Array:

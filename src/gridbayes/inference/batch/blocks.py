@@ -20,6 +20,7 @@ from gridbayes.model.block import Block
 from gridbayes.model.observation import Observation
 from gridbayes.model.priors import is_composed
 from gridbayes.numerics.newton import Maxima
+from gridbayes.numerics.runtime import quietly
 
 FEWEST = 24  # like blocks; fewer are as quick one by one
 FAR = 150  # steps in a search from the prior
@@ -62,6 +63,7 @@ def _is_simple(seen: Observation) -> bool:
 
 
 class LikeBlocks:
+    @quietly
     def __init__(self, block: Block) -> None:
         self.block, self.effects = block, Effects(block, block.nodes)
         self.dimensions = len(block.nodes)
@@ -78,6 +80,10 @@ class LikeBlocks:
         rows = sum(np.bincount(f.labels, minlength=len(everyone)) for f in self.effects.factors)
         evaluated = sum(chunk.of.integrand.rows_per_node for chunk in chunks)
         self.cost = np.asarray(rows * evaluated / np.sum(rows))  # of one point, for each label
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Its programs cannot be pickled, and are made again."""
+        return LikeBlocks, (self.block,), {"trusted": self.trusted}
 
     def in_chunks(self, labels: Array) -> list[Given]:
         """Their log densities."""

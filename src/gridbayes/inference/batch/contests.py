@@ -13,7 +13,7 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.formula.affine import structure_of
 from gridbayes.formula.pieces import weighted_pieces
-from gridbayes.formula.tree import Value, add, summands
+from gridbayes.formula.tree import Value, add
 from gridbayes.inference.batch.blocks import LikeBlocks
 from gridbayes.inference.batch.grid import RARE, TINY, Grid, Lines
 from gridbayes.inference.batch.questions import Chunk, Question, answer
@@ -81,14 +81,13 @@ class Contest:
         ]
         means, sds = np.stack(moments, axis=1)
         means += self._constants
-        scale = np.take_along_axis(sds, means.argmax(axis=0)[None], axis=0)[0]
-        chances, evpi = self.answer(rows, np.where(scale > 0, scale, sds.max(axis=0)))
+        chances, evpi = self.answer(rows, np.where(sds > 0, sds, np.inf).min(axis=0))
         return np.stack([means, evpi + (means.max(axis=0) - means), chances], axis=1)
 
 
 def _in_pieces(formulas: Sequence[Value], rows: int) -> tuple[Array, list[Value], Array]:
     """As constants [formula, row], plus pieces with weights [formula, piece, row]."""
-    split = [weighted_pieces(add(summands(formula)), np.ones(rows)) for formula in formulas]
+    split = [weighted_pieces(formula, np.ones(rows)) for formula in formulas]
     pieces = {structure_of(piece): piece for _, own in split for piece, _ in own}
     weights = np.zeros((len(formulas), len(pieces), rows))
     for mine, (_, own) in zip(weights, split, strict=True):

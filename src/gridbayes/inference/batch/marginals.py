@@ -6,7 +6,7 @@ between those is taken as the error of their average. Arrays are [node, ..., nod
 """
 
 from collections.abc import Sequence, Set
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from itertools import product
 from typing import cast
 
@@ -130,9 +130,9 @@ def _conditioned(given: Given, at: Placement, outer: Array) -> tuple[Array, Arra
         return np.moveaxis(_density(given, u), 0, -1)
 
     origin = np.zeros((*basis.shape[1:], outer.shape[1]))
-    found, log_volume = (partial(place, log_density) if len(origin) else on_axes)(
-        origin, origin + 1
-    )
+    found, log_volume = start = on_axes(origin, origin + 1)
+    if len(origin):
+        found, log_volume = place(log_density, start, widest=np.full(len(origin), np.inf))
     frames = np.einsum("ikl,kjln->injl", basis, np.hstack([found.basis, found.centre[:, None]]))
     frames[:, :, -1] += centres
     return frames, log_volume.T

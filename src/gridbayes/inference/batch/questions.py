@@ -134,6 +134,8 @@ def summaries(question: Question, rows: Array) -> tuple[SummaryTable, Array]:
             both[:, 2:-1, some] = grid.take(some).quantiles(
                 chunk.x[..., some], mean[some], sd[some]
             )
+        both[:, :-1, sd == 0] = 0  # as for `p[v] / p[A]`, where v is A
+        both[0, [0, 2, 3, 4]] += np.where(sd == 0, mean, 0)
         return both, _table(both[:, :-1]).errors_over_targets
 
     found = answer([question], read, (2, len(FIGURES) + 1), rows)

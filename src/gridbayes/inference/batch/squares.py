@@ -5,7 +5,7 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.formula.pieces import weighted_pieces
 from gridbayes.formula.properties import linear
-from gridbayes.formula.tree import add, by_row, names
+from gridbayes.formula.tree import Value, add, by_row, names
 from gridbayes.inference.nested.integrand import Factor
 
 
@@ -19,14 +19,12 @@ def condensed(factor: Factor, count: int) -> list[Factor]:
             found.append(Factor(piece, everyone, np.bincount(labels, weights, count)))
             continue
         square, divisor = piece.args if piece.op is np.divide else (piece, 1.0)
-        if not names(divisor):
-            weights, divisor = weights / divisor, 1.0
         is_square = names(square) and square.op is np.square and not by_row(divisor)
         form = linear(square.args[0]) if is_square and (weights <= 0).all() else None
         if not form or len(labels) <= count * len(form):
             return [factor]
         r = _triangular([np.sqrt(-weights) * column for column in form.values()], labels, count)
-        keys = [1.0 if key is None else key for key in form]
+        keys: list[Value] = [1.0 if key is None else key for key in form]
         rows = (add(list(map(np.multiply, r[i:, i], keys[i:]))) for i in range(len(keys)))
         found.append(Factor(add(list(map(np.square, rows))) / divisor, everyone, -np.ones(count)))
     return found
