@@ -136,3 +136,17 @@ def test_labels_that_swap_past_the_budget_are_refused_with_their_order(monkeypat
             "k1 ~ LogNormal(0, 2); k2 ~ LogNormal(0, 2)",
             {"x": x, "y": np.exp(-x / 5) + np.exp(-2 * x) + np.sin(9 * x) / 8},
         )
+
+
+@pytest.mark.parametrize("width", [9.0, 9.5, 10.0])
+def test_a_prior_in_conflict_does_not_hide_the_mode_that_fits_the_rows(width):
+    """A wide `s` can absorb the misfit. Given `s`, the rows are jointly Normal."""
+    x, noise = np.random.default_rng(2).normal(size=(2, 29))
+    y, log_s = 130 + 100 * x + noise, np.linspace(-2, 8, 4001)
+    spreads, axes = np.linalg.eigh(width**2 * (1 + np.outer(x, x)))
+    sds = np.sqrt(spreads.clip(0) + np.exp(2 * log_s)[:, None])
+    prior = stats.halfcauchy.logpdf(np.exp(log_s), scale=5) + log_s
+    p = softmax(stats.norm.logpdf(y @ axes, 0, sds).sum(axis=1) + prior)
+    priors = f"a ~ Normal(0, {width}); b ~ Normal(0, {width}); s ~ HalfCauchy(5)"
+    s = fit(f"y ~ Normal(a + b * x, s); {priors}", {"x": x, "y": y})["s"]
+    assert s.mean == pytest.approx(p @ np.exp(log_s), abs=1e-3 * s.sd)

@@ -123,7 +123,8 @@ def test_weightless_candidates_are_dropped_before_a_sample_grows():
     [
         ("y ~ Bernoulli(p); p ~ Beta(1, 1)", 10, 200),
         ("y ~ Bernoulli(logistic(a + b * x)); a ~ Flat(); b ~ Normal(0, 5)", 16, 150),
-        ("x ~ Normal(m, s); m ~ Normal(0, 100); s ~ HalfNormal(20)", 36, 3000),
+        ("x ~ Normal(m, s); m ~ Normal(0, 100); s ~ HalfNormal(20)", 24, 3000),
+        ("y ~ Bernoulli(logistic(a)); a ~ Cauchy(0, 1)", 16, 1500),
     ],
 )
 def test_a_plain_posterior_is_explored_in_few_calls(monkeypatch, model, calls, points):

@@ -270,3 +270,8 @@ def test_a_parabola_of_any_thickness(judge, thickness):
     centre = -0.8211599492508597
     model = f"y = 0\ny ~ Normal(b - a**2, {thickness})\na ~ Normal({centre}, 1)\nb ~ Flat()"
     judge.right_and_honest(gb.fit(model), {"a": judge.figures(stats.norm(centre))})
+
+
+def test_a_curved_ridge_is_followed_past_the_points_of_its_first_sample(judge):
+    model = "y ~ Normal(b - a**2, 0.08016)\na ~ Normal(1.3344, 1)\nb ~ Flat()"
+    judge.right_and_honest(gb.fit(model, {"y": [0.0]}), {"a": judge.figures(stats.norm(1.3344))})

@@ -1,8 +1,8 @@
 """Fitting a transport map, by Laplace approximations along a posterior's ridge.
 
 At each of some values of one coordinate, Newton's method finds the mode and the covariance of the
-others. Nodes are added by bisection wherever those are not yet linear between neighbours.
-Points are `u[point, dimension]`, and the nodes' arrays are those of a `TransportMap`.
+others. Nodes are added past each end until the mass is negligible, and by bisection wherever the
+ridge is not yet straight between neighbours. Points are `u[point, dimension]`, and the nodes' arrays are those of a `TransportMap`.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.inference.importance.modes import NEGLIGIBLE
 from gridbayes.inference.importance.proposal import Component, triangular
 from gridbayes.inference.transport import TransportMap
 from gridbayes.numerics.batched import log_determinant, solve_lower
@@ -24,6 +25,7 @@ SCORE_NU = 10  # degrees of freedom of the score by which maps are compared
 TOLERANCE = 0.04  # in sds: how far the ridge may stray from a straight line between nodes
 THINNING, ROUGHEST = 8.0, 5.0  # that grows e-fold for this fall in log mass, up to so many times
 FAINT = 40.0  # a fall in log mass past which the ridge's course no longer matters
+OUTWARD = 1 / 4  # of its length, by which the ridge is followed past an end that has mass
 LEAST_GAIN = 0.02  # in mean log score over an ellipse, for a map to be worth its cost
 ASTRAY, MOST_ASTRAY = 10.0, 0.02  # sds off the ridge, as a ring's far side is; the weight allowed
 
@@ -84,7 +86,7 @@ class Nodes(NamedTuple):
 def _trace(
     f: Callable[[Array], Array], index: int, u: Array, weight: Array, known: list[Component]
 ) -> TransportMap | None:
-    """Climb to the ridge from some of the points, then from between nodes wherever it bends."""
+    """Climb to the ridge from some of the points, then past its ends, and wherever it bends."""
 
     def nodes_from(starts: Array, bases: Array) -> Nodes:
         maxima = climb(f, starts, bases, *CLIMB)
@@ -104,6 +106,8 @@ def _trace(
     for _ in range(BISECTIONS):
         transport, flagged = TransportMap(index, *nodes), np.isin(nodes.t, bent)
         middles = ((nodes.t[1:] + nodes.t[:-1]) / 2)[flagged[1:] | flagged[:-1]]
+        beyond = nodes.t[[0, -1]] + OUTWARD * np.ptp(nodes.t) * np.array([-1, 1])
+        middles = np.append(middles, beyond[nodes.mass[[0, -1]] > nodes.mass.max() - NEGLIGIBLE])
         if not len(middles) or len(nodes.t) + len(middles) > MAX_NODES:
             break
         centres, factors = transport.at(middles)
