@@ -14,6 +14,7 @@ from gridbayes.inference.importance.adaptive import AdaptiveSampler
 from gridbayes.inference.importance.allocation import Allocation
 from gridbayes.inference.importance.approximation import ImportanceApproximation, for_edges
 from gridbayes.inference.importance.mixture_fit import fit_mixture
+from gridbayes.inference.importance.profiles import profile_tails
 from gridbayes.inference.importance.proposal import Component, Proposal
 from gridbayes.inference.importance.ridge import fit_transport
 from gridbayes.inference.importance.sampling import ImportanceSample
@@ -124,7 +125,6 @@ def test_weightless_candidates_are_dropped_before_a_sample_grows():
         ("y ~ Bernoulli(p); p ~ Beta(1, 1)", 10, 200),
         ("y ~ Bernoulli(logistic(a + b * x)); a ~ Flat(); b ~ Normal(0, 5)", 16, 150),
         ("x ~ Normal(m, s); m ~ Normal(0, 100); s ~ HalfNormal(20)", 24, 3000),
-        ("y ~ Bernoulli(logistic(a)); a ~ Cauchy(0, 1)", 16, 1500),
     ],
 )
 def test_a_plain_posterior_is_explored_in_few_calls(monkeypatch, model, calls, points):
@@ -134,6 +134,14 @@ def test_a_plain_posterior_is_explored_in_few_calls(monkeypatch, model, calls, p
     assert sizes[-1] == approximation.sample.points
     assert len(sizes) <= calls
     assert sum(sizes[:-1]) <= points
+
+
+@quietly
+def test_a_long_tail_is_profiled_several_points_a_call(monkeypatch):
+    exploration, calls, joint = solved("a ~ Cauchy(0, 1)").exploration, [], Density.joint
+    monkeypatch.setattr(Density, "joint", lambda self, u: calls.append(u) or joint(self, u))
+    tails = profile_tails(exploration.density, exploration.modes[0], thorough=False)
+    assert len(calls) < len(tails[0].points) / 2
 
 
 @quietly

@@ -157,7 +157,8 @@ def emulated(block: Block, mode: Component) -> EmulatedBlock | None:
         posterior = heights[used] + log_prior[used]
         if used.sum() < size / 2:
             return None
-        polynomial = _fitted(cloud[used], heights[used], posterior - posterior.max(), bounded, mode)
+        drop = posterior - posterior.max()
+        polynomial = fit_polynomial(cloud[used], heights[used], drop, bounded, mode)
         guess, size = (
             np.fmax(polynomial.at(cloud) + log_prior, -np.inf),
             max(size, int(0.7 * known.sum())),
@@ -179,7 +180,9 @@ def shift_of_figures(x: Array, true: Array, found: Array) -> float:
     return float((abs(parts.sum(axis=1)) + 3 * np.linalg.norm(parts, axis=1)).max())
 
 
-def _fitted(u: Array, heights: Array, drop: Array, bounded: Array, mode: Component) -> Polynomial:
+def fit_polynomial(
+    u: Array, heights: Array, drop: Array, bounded: Array, mode: Component, terms: int = MAX_TERMS
+) -> Polynomial:
     """`drop` is the log posterior, less its highest. Points count the less the lower they are."""
     weights, d = np.maximum(np.exp(drop * (1 - TEMPERING[-1]) / 2), 1e-4 / (1 - drop)), u.shape[1]
     order = np.argsort(~bounded, kind="stable")  # whitening leaves the first coordinates unmixed
@@ -211,7 +214,7 @@ def _fitted(u: Array, heights: Array, drop: Array, bounded: Array, mode: Compone
         shape = knees, turns, centre, whitening, radius
         return misfit, Polynomial(*shape, powers, coefficients, ceiling)
 
-    powers = ranked_terms(tuple(bounded[order]))[: int(min(len(u) / POINTS_PER_TERM, MAX_TERMS))]
+    powers = ranked_terms(tuple(bounded[order]))[: int(min(len(u) / POINTS_PER_TERM, terms))]
     trial, sds = powers[:TRIAL_TERMS], np.linalg.norm(mode.basis, axis=1)
     best = np.zeros((2, d))  # the knees and the turns
 
@@ -220,7 +223,8 @@ def _fitted(u: Array, heights: Array, drop: Array, bounded: Array, mode: Compone
         other[:, i] = mode.centre[i] + np.sign(turn) * knee * max(sds[i], 0.5), turn
         return fit(other, trial)[0], other
 
-    least, bendable = fit(best, trial)[0], np.flatnonzero(bounded & (sds > STRAIGHT)).tolist()
+    bendable = np.flatnonzero(bounded & (sds > STRAIGHT)).tolist()
+    least = fit(best, trial)[0] if bendable else 0.0
     for i in bendable + bendable[:-1]:  # the first again, now that the others are bent
         first = min((bent(i, turn, KNEES[0]) for turn in TURNS), key=itemgetter(0))
         others = (bent(i, first[1][1, i], knee) for knee in KNEES[1:])

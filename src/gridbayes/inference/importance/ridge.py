@@ -2,7 +2,7 @@
 
 At each of some values of one coordinate, Newton's method finds the mode and the covariance of the
 others. Nodes are added past each end until the mass is negligible, and by bisection wherever the
-ridge is not yet straight between neighbours. Points are `u[point, dimension]`, and the nodes' arrays are those of a `TransportMap`.
+ridge is not yet straight between neighbours. Points are `u[point, dimension]`.
 """
 
 from collections.abc import Callable

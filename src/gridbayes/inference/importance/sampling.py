@@ -8,16 +8,16 @@ claims on the space stay fixed, so each is a stratum that can be given more poin
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from math import prod
+from functools import cached_property, partial
+from math import comb, prod
 
 import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.proposal import FEWEST, Component, Proposal
-from gridbayes.inference.importance.surrogate import fit_surrogate
 from gridbayes.inference.sample import Estimate, WeightedSample, pooled
+from gridbayes.inference.surrogate import MAX_TERMS, Polynomial, fit_polynomial
 from gridbayes.model.parameter import MAX_CELLS
 from gridbayes.numerics.lattice import REPLICATES, normal_lattice
 
@@ -27,6 +27,9 @@ MAX_WORK = 4e9  # some ten seconds
 FAIR_SAMPLE_WORK = 20 * MAX_WORK  # allowed for four times the first sample, when rows are costly
 PER_COMPONENT, PER_DIMENSION = 4, 60  # the work of placing and summarising a point
 COSTLY = 1500  # the work of a point, from which a surrogate pays
+DEGREES, FITTED = (4, 6, 8), 3000  # that are tried, on so many points at most
+ROWS_A_TERM = 8  # a term costs about two row evaluations, so this saves three quarters at least
+MISPLACED = 4e-5  # the share of the probability that a surrogate may misplace
 FIRST_SIZES = (256, 512, 1024, 4096, 8192, 16384)  # by dimension; enough for most bell shapes
 PILOT = 128  # the least first size; costly densities start at a quarter of the usual
 ADDED_SHARE = 1 / 100  # of the points, for a component that is added to a sample
@@ -111,13 +114,21 @@ class ImportanceSample:
 
     @cached_property
     def cheapest(self) -> Density:
-        """The density, or a surrogate if it is costly and one proves faithful."""
-        density = self.density
+        """The density or, if it is costly, a polynomial that passes on a replicate held out."""
+        density, d, main = self.density, len(self.u), self.proposal.components[0]
         if density.cost < COSTLY or density.axes or density.transport:
             return density
-        main = max(self.proposal.components, key=lambda component: component.share)
-        found = fit_surrogate(main, self.u, self.log_joint, self.weighted.p, density.cost)
-        return density.with_surrogate(found, 2 * len(found.coefficients)) if found else density
+        used = np.flatnonzero(np.isfinite(self.log_joint[:-1]))[:FITTED]
+        z, heights = main.whiten(self.u.reshape(d, -1)[:, used]).T, self.log_joint.ravel()[used]
+        held_out, volume = self.u[:, -1].T, self._log_volumes[-1] - self._normalised[1][-1]
+        leverage = 1 + np.square(main.whiten(held_out.T)).mean(axis=0)  # far points move an sd
+        most, unbent = min(density.cost / ROWS_A_TERM, MAX_TERMS), np.zeros(d, bool)
+        for terms in (n for degree in DEGREES if (n := comb(d + degree, d)) <= most):
+            polynomial = fit_polynomial(z, heights, heights - heights.max(), unbent, main, terms)
+            cheap = density.with_surrogate(partial(_whitened, polynomial, main), 2 * terms)
+            if abs(np.exp(cheap(held_out) + volume) - self.weighted.p[-1]) @ leverage < MISPLACED:
+                return cheap
+        return density
 
     @property
     def can_refine(self) -> bool:
@@ -141,16 +152,23 @@ class ImportanceSample:
         parts = np.where(p > 0, p * x, 0).reshape(*self.log_volume.shape, -1).sum(axis=2)
         return np.asarray(parts * np.exp(log_totals - log_totals.max())[:, None])
 
+    @property
+    def _log_volumes(self) -> Array:
+        return np.asarray(self.log_volume - np.log(self.sizes)[self.owner])
+
     @cached_property
     def _normalised(self) -> tuple[Array, Array]:
         """The weights, and the log of what they added up to in each replicate."""
-        volume = self.log_volume - np.log(self.sizes)[self.owner]
-        weights = self.log_joint + volume.reshape(*volume.shape, *[1] * len(self.density.shape))
+        weights = self.log_joint + self._log_volumes[..., *[None] * len(self.density.shape)]
         weights -= (peak := weights.max())
         np.exp(weights, out=weights)
         totals = weights.sum(axis=tuple(range(1, weights.ndim)), keepdims=True)
         weights /= totals
         return weights, np.log(totals.ravel()) + peak
+
+
+def _whitened(polynomial: Polynomial, frame: Component, u: Array) -> Array:
+    return polynomial.at(frame.whiten(u.T).T)
 
 
 def first_size(density: Density) -> int:
