@@ -10,6 +10,7 @@ from scipy.interpolate import CubicSpline
 import gridbayes as gb
 from gridbayes.inference.batch.approximation import METHOD
 from gridbayes.results import segments
+from gridbayes.results.answers import answer as answer_of
 
 COUNT = 24
 LEVELS = [0.05, 0.5, 0.95]
@@ -146,7 +147,7 @@ def trials():
 @pytest.mark.parametrize("floor", [None, 0.13])
 def test_the_best_of_three_arms(together, floor):
     """All the payoffs share a part, and each has a constant of its own."""
-    data, costs, x = trials(), np.array([0, 0.01, 0.02]), np.linspace(-0.02, 0.6, 62_001)
+    data, costs, x = trials(), np.array([0, 0.01, 0.02]), np.linspace(-0.02, 0.6, 6201)
     actions = [
         f"action {a}: (p[{a}] - p[A]) / 0.01 - {100 * c}" for a, c in zip("ABC", costs, strict=True)
     ]
@@ -205,6 +206,7 @@ def test_actions_that_are_lines_in_one_quantity(together):
         ("", "p[A] > 0.1 or p[B] > 0.1"),
         ("", "p[A] > 0.1 and p[A] > 0.1"),
         ("", "p[A] > p[B] and p[A] + p[B] > 0.2"),
+        ("", "(p[A] - 0.12) ** 2 > 0.0001"),
         ("", "floor(10 * p[A]) > 0.5"),
         ("", "abs(p[A] - p[B]) > 0.01"),
         ("; x = 1 / (p[A] - p[B] + 0.9)", "p[A] > 0"),
@@ -262,3 +264,78 @@ def test_groups_that_were_solved_together_can_be_pickled():
     data = clusters((0, 16)) | {"x": np.tile(NOISE[::-1] ** 2, COUNT)}
     posterior = gb.fit("y ~ StudentT(4, m[g] + x, 1)\nm[g] ~ Normal(0, 9)", data)
     assert METHOD in str(posterior) == str(pickle.loads(pickle.dumps(posterior)))
+
+
+def alone(model, data, g, *conditions):
+    mine = {name: column[data["g"] == g] for name, column in data.items()}
+    return answer_of(gb.fit(model.replace("; ", "\n"), mine), conditions)
+
+
+MEANS = {"g": rows(1), "y": np.linspace(0, 11.5, COUNT)}
+MEAN = "y ~ Normal(m, 1); m ~ Flat()"
+
+
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        ("y ~ Normal(m, 0.17); m ~ Normal(0, 9); x = 1 / (m + 1)", MEANS),
+        ("y ~ Normal(m, 9); m ~ Normal(0, 9); r ~ LogNormal(0, 0.01); x = exp(r)", MEANS),
+        (
+            "y ~ Binomial(1000, 0.9 * logistic(x)); x ~ StudentT(2, 0, 1)",
+            {"g": rows(1), "y": 780 + np.arange(COUNT)},
+        ),
+    ],
+)
+def test_a_moment_that_fails_far_past_the_grid_is_not_given(together, model, data):
+    found = alone(model, data, 0)
+    assert (found["parameters"] | found["derived"])["x"]["sd"] is None
+    assert 0 not in together(model, data)
+
+
+def test_an_exponential_of_a_coefficient_is_solved_together(together):
+    found = together(f"{MEAN}; x = exp(m)", MEANS)
+    assert len(found) == COUNT
+    for y, answer in zip(MEANS["y"], found.values(), strict=True):
+        assert worst(answer["derived"]["x"], figures(stats.lognorm(1, 0, np.exp(y)))) < 3e-3
+
+
+def test_a_steep_function_of_a_parameter(together):
+    found = together(f"{MEAN}; x = logistic(4 * (m - 6))", MEANS, "logistic(4 * (m - 6)) > 0.99")
+    assert len(found) > COUNT / 4
+    for g, answer in found.items():
+        m = stats.norm(MEANS["y"][g])
+        x = special.expit(4 * (m.ppf(LEVELS) - 6))
+        mine = list(answer["derived"]["x"].values())
+        assert worst(answer["derived"]["x"], [*mine[:2], *x]) < 3e-3
+        assert is_near(*answer["probabilities"].values(), m.sf(6 + np.log(99) / 4))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "y ~ Laplace(m, 1); m ~ Flat()",
+        "y ~ Normal(m, 1); m ~ Laplace(0, 1)",
+        "y ~ Uniform(-1, m); m ~ Normal(30, 1)",
+    ],
+)
+def test_a_kink_or_a_wall_in_the_density_is_left_to_the_usual_solver(together, model):
+    assert together(model, MEANS) == {}
+
+
+def test_few_rows_make_a_funnel_and_far_tails(together):
+    rng = np.random.default_rng(4)
+    g = rows(np.arange(COUNT) // 3 + 6)
+    data = {"g": g, "y": rng.normal(np.geomspace(0.1, 30, COUNT)[g * 7 % COUNT])}
+    model = "y ~ Normal(m, s); m ~ Flat(); s ~ HalfFlat(); action go: m - 1; action stay: 0"
+    found = together(model, data, "m > 0", "s < 0.4")
+    assert len(found) > 0.8 * COUNT
+    for i, answer in found.items():
+        y = data["y"][g == i]
+        dof, squares = len(y) - 2, len(y) * y.var()
+        m = stats.t(dof, y.mean(), np.sqrt(squares / dof / len(y)))
+        s = stats.gengamma(dof / 2, -2, scale=np.sqrt(squares / 2))
+        entries = answer["parameters"].values()
+        assert max(map(worst, entries, map(figures, (m, s)))) <= answer["error"]
+        assert all(map(is_near, answer["probabilities"].values(), [m.sf(0), s.cdf(0.4)]))
+        regret = answer["decision"]["actions"]["go"]["expected_regret"]
+        assert regret == pytest.approx(m.expect(lambda x: 1 - x, ub=1), abs=1e-3 * m.std())

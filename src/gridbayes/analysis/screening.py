@@ -86,7 +86,8 @@ def may_run_to_one_side(
             for side, tail in zip(sides, tails, strict=True):
                 side += np.bincount(segments[part.rows], part.weights * (tail < HALF), count)
         least = ONE_SIDED - SAMPLING * (rows > ROWS)
-        suspect |= (rows >= TELLING_ROWS) & (sides.max(axis=0) / rows >= least)
+        censored = sum(np.bincount(segments[p.rows], minlength=count) for p in line if p.censored)
+        suspect |= (rows >= TELLING_ROWS) & (censored == 0) & (sides.max(axis=0) / rows >= least)
     return suspect
 
 

@@ -141,17 +141,17 @@ def _independent(unsure: Array, constants: Array, chunks: list[Chunk]) -> Readin
         grid, x = chunk.grid, means[a] + sds[a] * scores[a]
         wins, over = all_below(x, but=a)
         (chance, doubt), (gain, miss) = grid.expected(wins), grid.expected(wins * x)
-        excess += (grid.p * wins * over).sum(axis=0) / (chance + TINY)
-        excess += doubt / np.minimum(PROBABILITY_TARGET, RARE * chance + TINY)
+        own = (grid.p * wins * over).sum(axis=0) / (chance + TINY)
+        own += doubt / np.minimum(PROBABILITY_TARGET, RARE * chance + TINY)
         error += miss + PROBABILITY_TARGET * (grid.p * wins * over * abs(x)).sum(axis=0)
         if not unsure.all():
             falling = Lines(Grid(grid.nodes, grid.p * wins, grid.doubt * wins), -scores[a])
             y = (means[a] - floor) / sds[a]
             (chance, over), (above, miss) = falling.chance_below(y), falling.shortfall(y)
-            gain, excess, error = sds[a] * above, excess + over, error + sds[a] * miss
-        chances[place], value = chance, value + gain
+            gain, own, error = sds[a] * above, own + over, error + sds[a] * miss
+        chances[place], excess, value = chance, np.maximum(excess, own), value + gain
     if not unsure.all():
         (chance, over), highest = all_below(floor), leads[~unsure] == floor
         chances[~unsure] = chance * highest / highest.sum(axis=0)
-        value, excess = value + floor, excess + over
+        value, excess = value + floor, np.maximum(excess, over)
     return chances / chances.sum(axis=0), excess, value.clip(0), error

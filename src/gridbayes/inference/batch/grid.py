@@ -26,7 +26,7 @@ ROUNDING = 1e-9  # sds by which a monotone function may seem to turn back
 GAP = 0.02  # a density under this, in units of one over the width, may lie between two modes
 TAIL = 1e-3  # of a line's probability, under which a running integral has few correct digits
 RARE, TINY = 0.02, 1e-9  # a chance is right to this share of itself, unless it is tiny
-LAGUERRE = np.polynomial.laguerre.laggauss(5)
+LAGUERRE = np.polynomial.laguerre.laggauss(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +124,7 @@ class Lines:
         position, slope, miss = self._crossing(y)
         below, height = self._table.interpolated(position)
         density = np.where(slope > 0, height / slope, 0.0)
-        self._slack = (density * miss * self._weights).sum(axis=-1)
+        self._slack = (height * miss * self._weights).sum(axis=-1)
         self._inner = self._summed_out(position, self.expected(below).mean(axis=-1))
         return below, density
 
@@ -157,7 +157,7 @@ class Lines:
         return TabulatedConditionals(np.zeros(p.shape[1:]), np.ones(()), self._nodes, p)
 
     def _crossing(self, y: Array) -> tuple[Array, Array, Array]:
-        """Where each line reaches y, in nodes from the first; x's slope there; and x's error."""
+        """Where each line reaches y, in nodes from the first; x's slope; the error in nodes."""
         last = len(self._x) - 1
         passed = np.zeros(np.broadcast_shapes(y.shape, self._x.shape[1:]), np.int16)
         for values in self._x:
@@ -171,9 +171,9 @@ class Lines:
             s = s + (step := (y - value) / slope)
             s = np.fmax(np.fmin(s, start + 1), start)
         inside = (passed > 0) & (passed <= last)
-        miss = LAST_TERM * abs(coefficients[0]) + np.fmin(np.square(step), 1) * (high - low)
+        miss = np.fmin(LAST_TERM * abs(coefficients[0]) / (high - low) + np.square(step), 1)
         position = np.where(inside, origin + s, np.minimum(passed, last))
-        return position, np.where(inside, slope, 0.0), miss
+        return position, np.where(inside, slope, 0.0), inside * miss
 
     def _tail(self, position: Array) -> Array:
         """Each line's chance short of a far position, by Gauss-Laguerre on its log density."""
