@@ -18,7 +18,7 @@ from gridbayes.inference.summary import NORMAL_RANGE
 
 STENCIL = np.arange(-2, 5)  # the nodes through which a value is interpolated between 0 and 1
 POLYNOMIAL = np.linalg.inv(np.vander(STENCIL))
-LAST_TERM = 3.6  # the most that the highest coefficient adds, over a polynomial of one degree less
+LAST_TERMS = (3.6, 1.4)  # the most that the two highest coefficients add, each over the terms below
 HERMITE_ERROR = 1 / 384  # of a cubic between two nodes, for each unit of its fourth derivative
 LEVEL = 1e-6  # the fall from node to node that is assumed of terms that do not fall
 SHARP = np.exp(3)  # a peak's square over its neighbours' product, if its sd is 0.6 of a step
@@ -100,8 +100,7 @@ class Lines:
         self._lost = (self._weights * turns).sum(axis=-1) + grid.missed(grid.p)
         bends = abs(np.diff(p.sum(axis=-1), 3, axis=0)).max(axis=0)
         self._doubt = self._lost + HERMITE_ERROR * bends
-        # The errors of the last chances: from the crossings, and from what was summed out.
-        self._slack = self._inner = np.zeros(())
+        self._slack = np.zeros(())  # of the last chances, from crossings and the nodes' errors
 
     @cached_property
     def centre(self) -> Array:
@@ -117,15 +116,15 @@ class Lines:
 
     def error(self, halves: Array) -> Array:
         """Of the last chance that was asked for, given by halves."""
-        return np.asarray(_spread(halves) + self._doubt + self._slack + self._inner)
+        return np.asarray(_spread(halves) + self._doubt + self._slack)
 
     def cumulative(self, y: Array) -> tuple[Array, Array]:
         """On each line, the chance below y[..., row, 1] and the density there."""
         position, slope, miss = self._crossing(y)
         below, height = self._table.interpolated(position)
         density = np.where(slope > 0, height / slope, 0.0)
-        self._slack = (height * miss * self._weights).sum(axis=-1)
-        self._inner = self._summed_out(position, self.expected(below).mean(axis=-1))
+        self._slack = (abs(height) * miss * self._weights).sum(axis=-1)
+        self._slack += self._summed_out(position, self.expected(below).mean(axis=-1))
         return below, density
 
     def chance_below(self, y: Array) -> tuple[Array, Array]:
@@ -137,7 +136,7 @@ class Lines:
             halves = self.expected(np.where(below < TAIL, tails, below))
         chance = halves.mean(axis=-1)
         error = self.error(plain) + abs(chance - plain.mean(axis=-1))
-        relative = (_spread(halves) + self._lost + self._inner) / (RARE * chance + TINY)
+        relative = (_spread(halves) + self._lost + self._slack) / (RARE * chance + TINY)
         return chance.clip(0, 1), np.maximum(error / PROBABILITY_TARGET, relative)
 
     def shortfall(self, y: Array) -> tuple[Array, Array]:
@@ -171,7 +170,8 @@ class Lines:
             s = s + (step := (y - value) / slope)
             s = np.fmax(np.fmin(s, start + 1), start)
         inside = (passed > 0) & (passed <= last)
-        miss = np.fmin(LAST_TERM * abs(coefficients[0]) / (high - low) + np.square(step), 1)
+        last_terms = np.tensordot(LAST_TERMS, abs(coefficients[:2]), 1)  # either may vanish
+        miss = np.fmin(last_terms / (high - low) + np.square(step), 1)
         position = np.where(inside, origin + s, np.minimum(passed, last))
         return position, np.where(inside, slope, 0.0), inside * miss
 
