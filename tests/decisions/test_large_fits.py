@@ -5,7 +5,6 @@ import pytest
 from scipy import optimize, stats
 
 import gridbayes as gb
-from gridbayes.inference.fitted import Accuracy, converge
 
 NORMAL = stats.norm
 POOLED = "y ~ Normal(a[g], 1); a[g] ~ Normal(m, 1); m ~ Normal(0, 5)"
@@ -129,15 +128,10 @@ def test_a_tail_that_cannot_be_searched_is_refused_only_if_it_matters(fit):
             assert posterior[f"b1 + 1e11 * {loss}"].mean is None
 
 
-@pytest.mark.parametrize(
-    ("errors", "taken"), [([5, 0.5, 0.1], 1), ([5, 4, 3, 2], 2), ([9, 8], 1), ([30, 20, 11], None)]
-)
-def test_a_wide_integral_aims_high_while_that_is_cheap(errors, taken):
-    assert converge(range(len(errors)), lambda i: (i, errors[i]), Accuracy(10, 1, 2)) == taken
-
-
 def test_rough_regrets_come_with_a_warning_and_useless_ones_not_at_all(fit, groups, monkeypatch):
     monkeypatch.setattr("gridbayes.inference.nested.approximation.MAX_NUMBERS", 2**16)
+    monkeypatch.setattr("gridbayes.analysis.utility.reductions", lambda *_: None)
+    monkeypatch.setattr("gridbayes.analysis.utility.MAX_SHORTFALL", 50)
     model = f"{POOLED}; action pick[g]: a[g]"
     with pytest.warns(gb.AccuracyWarning, match="times its target"):
         decision = fit(model, groups.data).decide()

@@ -16,10 +16,11 @@ from gridbayes.analysis.existence import highest_moment
 from gridbayes.analysis.expectation import Expectation, Moments
 from gridbayes.analysis.point_estimates import minimise
 from gridbayes.analysis.pushforward import Pushforward, pushforwards
+from gridbayes.analysis.simulation import SMALL, block_size
 from gridbayes.belief import Array, Belief, Estimate, Loss, absolute
 from gridbayes.formula.properties import Range, bounds, piecewise_constant
-from gridbayes.formula.tree import Value, Variable
-from gridbayes.inference.fitted import FEW, Fitted, converge
+from gridbayes.formula.tree import Value, Variable, names
+from gridbayes.inference.fitted import WIDE_TOLERANCE, Accuracy, Fitted, converge
 from gridbayes.inference.marginal import Marginal
 from gridbayes.inference.sample import (
     MOMENT_TARGET,
@@ -33,8 +34,9 @@ from gridbayes.inference.summary import LEVELS, Summary
 from gridbayes.numerics.runtime import quietly
 
 Answer = TypeVar("Answer")
+Read = Callable[[Pushforward], tuple[Answer, float]]  # an answer, and its error over its target
 
-FEW_FOR_DENSITY = 1  # parameters, since a density is far harder to read than a quantile
+CHEAP, OVERHEAD = 2**22, 8  # points times parameters; and what a point costs beside its parameters
 KEPT = 2**17  # points, up to which a sample is kept for the next figure
 DRAWN = 1.5  # 90% intervals drawn beyond each end of one, as a heavy tail would squash the rest
 
@@ -101,7 +103,7 @@ class Estimand:
             value, error = peaks.mode(sample)
             return (value,), error
 
-        return self._converge(read, FEW_FOR_DENSITY)
+        return self._of_density(read)
 
     def quantile(self, level: float) -> float | None:
         def read(sample: Pushforward) -> tuple[float, float]:
@@ -152,7 +154,7 @@ class Estimand:
     def hdi(self, mass: float) -> list[tuple[float, float]] | None:
         if mass == 1 and not self.discrete:
             return [self.support]
-        return self._converge(lambda sample: peaks.hdi(sample, mass), FEW_FOR_DENSITY)
+        return self._of_density(lambda sample: peaks.hdi(sample, mass))
 
     def best_guess(self, loss: Loss) -> Estimate | None:
         """The guess of least expected loss, and that loss."""
@@ -234,12 +236,24 @@ class Estimand:
         mean = expectation.moments(1)
         return mean, expectation.moments(2) if mean and self.highest_moment == 2 else None
 
-    def _converge(
-        self, read: Callable[[Pushforward], tuple[Answer, float]], few: int = FEW
-    ) -> Answer | None:
+    def _converge(self, read: Read[Answer], accuracy: Accuracy | None = None) -> Answer | None:
         if self.undefined:
             return None
-        return converge(self._samples(), read, self.fitted.accuracy(self.formula, few=few))
+        return converge(self._samples(), read, accuracy or self.fitted.accuracy(self.formula))
+
+    def _of_density(self, read: Read[Answer]) -> Answer | None:
+        """A density is far harder to read than a quantile. That of a formula in a large block is
+        held to the block's targets while its sample is cheap, and then to a wide block's."""
+        strict, used = self.fitted.accuracy(self.formula), len(names(self.formula))
+        if used < 2 or block_size(self.fitted, self.formula) <= SMALL:
+            return self._converge(read)
+
+        def eased(sample: Pushforward) -> tuple[Answer, float]:
+            answer, error = read(sample)
+            cheap = sample.p.size * (used + OVERHEAD) < CHEAP
+            return answer, max(error, WIDE_TOLERANCE * min(error / strict.allowed, 1) * cheap)
+
+        return self._converge(eased, strict._replace(allowed=WIDE_TOLERANCE))
 
     def _samples(self) -> Iterator[Pushforward]:
         kept = self._kept

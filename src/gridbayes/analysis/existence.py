@@ -18,7 +18,8 @@ from gridbayes.formula.magnitudes import log_magnitude
 from gridbayes.formula.operations import rule_of
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.properties import Range, bounds, denominators, piecewise_constant, switches
-from gridbayes.formula.tree import Formula, Value, Variable, names, parts, substitute
+from gridbayes.formula.tree import Formula, Value, Variable, defined, names, parts, substitute
+from gridbayes.inference.approximation import Approximation
 from gridbayes.inference.fitted import Fitted
 from gridbayes.inference.normal_scores import log_joint
 from gridbayes.numerics.resampling import systematic
@@ -106,40 +107,61 @@ def _other_values(fitted: Fitted, name: str) -> list[float]:
 
 
 def _along_rays(fitted: Fitted, formula: Formula, proven: bool) -> int:
-    fast = [part.names for part in parts(formula) if rule_of(part.op).grows_fast]
+    fast = [p.names for p in parts(formula) if rule_of(p.op).grows_fast and not _is_scaling(p)]
     fast += [d.names for d in denominators(formula) if _may_vanish(fitted, d)]
     suspects = frozenset(formula.names & (fitted.discrete | fitted.future.keys())).union(*fast)
-    likely, power = {name: fitted.likely(name) for name in formula.names}, 2
+    by_density: dict[Approximation | str, list[str]] = {}
     for name in sorted(suspects):
-        if (log_density := _log_density(fitted, name)) is None:
-            continue
-        values = likely | {other: fitted.likely(other) for other in log_density.names}
-        for x, distance in _rays(fitted.ranges[name], likely[name], name in fitted.discrete):
-            log_size = np.broadcast_to(log_magnitude(formula, values | {name: x}), x.shape)
-            if (np.diff(log_size) > GROWING).any():
-                log_mass = evaluate(log_density, values | {name: x}) + np.log(distance)
-                for k in range(power, 0, -1):
-                    cut_off = not proven and _is_cut_off(k * log_size, log_mass, x, distance)
-                    power = k - 1 if cut_off or _diverges(k * log_size, log_mass) else power
+        if not (name in fitted.discrete and np.isfinite(fitted.ranges[name]).all()):
+            by_density.setdefault(fitted.approximation_of.get(name, name), []).append(name)
+    power = 2
+    for owner, own in by_density.items():
+        for x, distance, log_size, log_mass in _traced(fitted, formula, owner, own):
+            for k in range(power, 0, -1):
+                cut_off = not proven and _is_cut_off(k * log_size, log_mass, x, distance)
+                power = k - 1 if cut_off or _diverges(k * log_size, log_mass) else power
     return power
+
+
+def _traced(
+    fitted: Fitted, formula: Formula, owner: Approximation | str, own: list[str]
+) -> Iterator[tuple[Array, Array, Array, Array]]:
+    """The rays of a block's or an outcome's variables on which the formula grows.
+
+    Each has its values and distances, and the logs of the formula's size and of the mass there.
+    """
+    if isinstance(owner, str):
+        log_density = defined(fitted.future[owner].log_density(Variable(owner)))
+    elif len(owner.summaries) <= MAX_PARAMETERS:
+        log_density = log_joint(owner.block)
+    else:
+        return
+    likely = {name: fitted.likely(name) for name in names(formula, log_density)}
+    rays = [
+        (name, *ray)
+        for name in own
+        for ray in _rays(fitted.ranges[name], likely[name], name in fitted.discrete)
+    ]
+    ends = np.cumsum([len(x) for _, x, _ in rays])  # they are laid end to end
+    values: dict[str, Value] = likely | {name: np.full(ends[-1], likely[name]) for name in own}
+    for (name, x, _), end in zip(rays, ends, strict=True):
+        values[name][end - len(x) : end] = x
+    sizes, masses = (
+        np.split(np.broadcast_to(logs, ends[-1]), ends[:-1])
+        for logs in (log_magnitude(formula, values), evaluate(log_density, values))
+    )
+    for (_, x, distance), size, mass in zip(rays, sizes, masses, strict=True):
+        if (np.diff(size) > GROWING).any():
+            yield x, distance, size, mass + np.log(distance)
+
+
+def _is_scaling(part: Formula) -> bool:
+    return part.op is np.divide and not names(part.args[1])
 
 
 def _may_vanish(fitted: Fitted, divisor: Formula) -> bool:
     low, high = bounds(divisor, fitted.ranges)
     return low <= 0 <= high
-
-
-def _log_density(fitted: Fitted, name: str) -> Formula | None:
-    """Up to a constant, as a formula in this variable and those that it depends on."""
-    if name in fitted.future:
-        return Formula(np.fmax, (fitted.future[name].log_density(Variable(name)), -np.inf))
-    approximation = fitted.approximation_of[name]
-    if len(approximation.summaries) > MAX_PARAMETERS or np.isfinite(fitted.ranges[name]).all() * (
-        name in fitted.discrete
-    ):
-        return None
-    density: Formula = log_joint(approximation.block)
-    return density
 
 
 def _rays(ends: Range, start: float, whole: bool) -> Iterator[tuple[Array, Array]]:

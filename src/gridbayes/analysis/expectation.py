@@ -20,7 +20,7 @@ from gridbayes.formula.operations import truth
 from gridbayes.formula.tree import Formula, Value, Variable, where
 from gridbayes.inference.fitted import WIDE_TOLERANCE, Fitted
 from gridbayes.inference.product import Inversion
-from gridbayes.inference.sample import MOMENT_TARGET, pooled, replicate_error
+from gridbayes.inference.sample import MOMENT_TARGET, Estimate, pooled, replicate_error
 from gridbayes.numerics.lattice import REPLICATES
 
 RELATIVE_TARGET = 1e-2  # of a mean, as a share of the mean absolute value
@@ -107,9 +107,17 @@ class Expectation:
             recent, earlier = errors[-PATIENCE:], errors[:-PATIENCE]
             stalled = earlier and min(recent) > max(min(earlier[-2:]) / 2, 2) and level > PATIENCE
             lost = np.isnan(moments[power - 1]).any()
-            if self._accuracy.suffices(error, level) or last or stalled or lost:
+            if self._accuracy.suffices(error) or last or stalled or lost:
                 break
         return best
+
+    def mean_within(self, levels: int) -> Estimate:
+        """On the first of so many samples that meets the target, or else on the last."""
+        for level in range(levels):
+            moments, last = self._at(level)
+            if last or self._accuracy.suffices(moments.error_over_target(1, True)):
+                break
+        return pooled(moments.mean)
 
     def _planned(self, value: Value) -> Refinable:
         if not isinstance(value, Formula):

@@ -188,7 +188,7 @@ class PosteriorPredictive:
         accuracy, rows = self.fitted.accuracy(*self.of.values), np.arange(self.count)
         for tries, sample in enumerate(self._refinements()):
             values[rows], errors[rows] = read(sample, on_rows(self.of, rows), rows)
-            rows = rows[np.logical_not(accuracy.suffices(errors[rows], tries))]
+            rows = rows[np.logical_not(accuracy.suffices(errors[rows]))]
             if not len(rows) or accuracy.is_hopeless(errors.max(), tries):
                 break
         return np.where(errors <= accuracy.allowed, values, np.nan)

@@ -5,13 +5,17 @@ quantity, the tail of that quantity's smoothed distribution. A small chance, or 
 then worked out to a relative accuracy too, where that can be had.
 """
 
+from collections.abc import Set
+
 import numpy as np
 
+from gridbayes.analysis.chains import chances_of_leading
 from gridbayes.analysis.conditional import conditional
 from gridbayes.analysis.expectation import Expectation
 from gridbayes.analysis.propagation import Propagation
 from gridbayes.analysis.pushforward import Pushforward
-from gridbayes.formula.properties import may_stick, piecewise_constant
+from gridbayes.analysis.simulation import block_size
+from gridbayes.formula.properties import piecewise_constant
 from gridbayes.formula.tree import Value, gap, names
 from gridbayes.inference.fitted import Fitted, converge
 from gridbayes.inference.marginal import Marginal
@@ -25,8 +29,10 @@ from gridbayes.inference.sample import (
 )
 from gridbayes.language.expressions import parse_conditional
 from gridbayes.language.syntax import Expression
+from gridbayes.numerics.lattice import MAX_DIMENSIONS
 
 SMALL = 0.01  # a chance of which the usual target is a tenth or more
+LEVELS = 2, 9  # samples that are aimed at it: in a large block, where they are costly, and a small
 LARGE = 100  # parameters of a block, past which a search for a small chance takes many seconds
 
 
@@ -40,7 +46,10 @@ def _of_event(fitted: Fitted, expression: Expression) -> float | None:
     mistake = expression.place.error("A probability needs a condition, such as `a > b`.")
     if not piecewise_constant(event, fitted.discrete):
         raise mistake
-    comparison = _smooth_comparison(event, fitted)
+    if chances := chances_of_leading(fitted, event):
+        readings = ((c.value, c.error / PROBABILITY_TARGET) for c in chances)
+        return converge(readings, lambda reading: reading, fitted.accuracy(event))
+    comparison = _smooth_comparison(event, fitted.with_point_masses)
     propagation = Propagation(fitted, [event, comparison[0]] if comparison else [event])
 
     def read(sample: WeightedSample) -> tuple[Estimate, float]:
@@ -51,7 +60,8 @@ def _of_event(fitted: Fitted, expression: Expression) -> float | None:
         found = Estimate(min(share, 1.0), error if propagation.listed else error + granularity(p))
         if comparison:
             difference, threshold, above = comparison
-            if isinstance(of := Pushforward(fitted, difference, p, *x).distribution, Marginal):
+            of = Pushforward(fitted, difference, p, *x).distribution
+            if isinstance(of, Marginal) and not of.atoms:
                 below, error = of.below(threshold)
                 smooth = Estimate(abs(above - below), error)
                 found = smooth if improves(smooth, found) else found
@@ -60,19 +70,17 @@ def _of_event(fitted: Fitted, expression: Expression) -> float | None:
     found = converge(propagation.refinements(tails=False), read, fitted.accuracy(event))
     if found is None or (rarer := min(found.value, 1 - found.value)) >= SMALL:
         return found and found.value
-    large = any(len(block.summaries) > LARGE for block in fitted.involved(event))
-    if large or rarer * SMALL > found.error > 0:
+    if block_size(fitted, event) > LARGE or rarer * SMALL > found.error > 0:
         return found.value
     likely = found.value > 0.5
-    moments = Expectation(fitted, 1 - event if likely else event).moments(1)
-    return found.value if moments is None else abs(likely - float(moments.mean.mean()))
+    small = block_size(fitted, event) <= MAX_DIMENSIONS
+    aimed = Expectation(fitted, 1 - event if likely else event).mean_within(LEVELS[small])
+    return abs(likely - aimed.value) if aimed.error < found.error else found.value
 
 
-def _smooth_comparison(event: Value, fitted: Fitted) -> tuple[Value, float, bool] | None:
+def _smooth_comparison(event: Value, discrete: Set[str]) -> tuple[Value, float, bool] | None:
     """For a lone `a > b`: a smooth quantity, a threshold, and whether the event lies above it."""
-    if not names(event) or event.op is not np.heaviside:
-        return None
-    if may_stick(event.args[0], fitted.with_point_masses):
+    if not names(event) or event.op is not np.heaviside or event.names & discrete:
         return None
     assert event.args[0].op is gap
     larger, smaller = event.args[0].args

@@ -13,6 +13,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from gridbayes.analysis.chains import Chain
 from gridbayes.analysis.modules import Decomposition
 from gridbayes.analysis.rare_events import AimedSampler, Target, comparisons
 from gridbayes.analysis.strata import Strata
@@ -67,13 +68,16 @@ class Propagation:
         self._most, seeds = MODULE_LISTED if seeds else MAX_LISTED, seeds or count(1)
         self._seed = next(seeds)
         parts = Decomposition(self._written, fitted.block_of, fitted.discrete)
-        self.formulas = parts.formulas  # in the variables that the samples hold
+        self._chain = chain = Chain.within(fitted, parts.formulas)
+        self.formulas = (chain or parts).formulas  # in the variables that the samples hold
         self.focus = focus(self.formulas)
         self._modules = {
             name: Propagation(fitted, [module], power, seeds=seeds)
             for name, module in parts.modules.items()
         }
-        self._blocks = fitted.inputs(self.formulas, without=self._modules.keys())
+        held = [chain.samples] if chain else []
+        taken = set(self._modules).union(*(block.names for block in held))
+        self._blocks = [*held, *fitted.inputs(self.formulas, without=taken)]
         self._approximations = fitted.involved(*formulas)
         self._lone = None if self._modules else lone_block(self._blocks)
         self._inputs = len(self._blocks) + len(self._modules)
@@ -127,7 +131,8 @@ class Propagation:
 
     def _with_tails(self, level: int) -> WeightedSample:
         all_tail = self.stratified and self._strata.usually_constant
-        plain = self._plain(min(level, SLOW) if all_tail else level) if level else self._pilot
+        usual = min(level, SLOW * (len(self.formulas) > 1)) if all_tail else level
+        plain = self._plain(usual) if usual else self._pilot
         self.blind |= any(module.blind for module in self._modules.values())
         heavy = level >= SLOW and not self.listed and self._strata.rests_on_tails
         if not (self.stratified or heavy or self._may_hide(level)):
@@ -155,7 +160,9 @@ class Propagation:
         """Whether a plain sample may show no sign of what it misses. One look is enough."""
         if level or all(isinstance(formula, Variable) for formula in self._written):
             return False
-        jumps = any(may_stick(formula, self._fitted.with_point_masses) for formula in self._written)
+        # The sample of a chain reaches far into its tails, and a maximum has no kink left.
+        written = self.formulas if self._chain else self._written
+        jumps = any(may_stick(formula, self._fitted.with_point_masses) for formula in written)
         if (jumps and not self.listed) or any(map(self._is_cut_off, self._blocks)):
             return True
         # A small block's own sample has heavy tails, which show a smooth rise from afar.
@@ -196,7 +203,11 @@ class Propagation:
         for block in self._blocks:
             if isinstance(block, StandardNormal) or (block.finite and not self._is_cut_off(block)):
                 blocks.append(block)
-            elif source := self._fitted.tails(block.approximation, block.names):
+            elif source := (
+                self._chain.tails(self._fitted)
+                if self._chain and block is self._chain.samples
+                else self._fitted.tails(block.approximation, block.names)
+            ):
                 blocks.append(source)
             else:
                 return None

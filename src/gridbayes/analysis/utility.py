@@ -8,12 +8,14 @@ if they are independent, and otherwise from one sample, evaluated a few points a
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from gridbayes.analysis import independent_utility
+from gridbayes.analysis.chains import reductions, without_ties
 from gridbayes.analysis.existence import highest_moment
 from gridbayes.analysis.expectation import RELATIVE_TARGET, Expectation, Moments
 from gridbayes.analysis.future import averaged
@@ -25,6 +27,7 @@ from gridbayes.errors import Error, FitError
 from gridbayes.formula.program import Program
 from gridbayes.formula.properties import bounds, may_stick
 from gridbayes.formula.tree import Value, Variable, add, names, summands
+from gridbayes.inference.approximation import REDUCED, Reduction
 from gridbayes.inference.fitted import Fitted, converge
 from gridbayes.inference.marginal import Marginal
 from gridbayes.inference.sample import (
@@ -39,12 +42,12 @@ from gridbayes.inference.sample import (
     replicate_error,
 )
 from gridbayes.inference.sample import moments as moments_of
+from gridbayes.numerics.lattice import MAX_DIMENSIONS
 
 # The worth of data is measured against the EVPI, however small that is. So the EVPI is refined to
 # this share of itself, for as long as the sample is small enough to be cheap.
 EVPI_WISH = 5e-3
 CHEAP = 2**17
-ROUNDING = 1e-12  # of the payoffs' spread: sure payoffs that are this close tie
 CHUNK = 2**12  # points at which the payoffs are held at once
 SLIGHT = 1e-14  # the weight below which a point of a plain sample is not worth its payoffs
 FEW_ACTIONS = 10  # which cost too little to be worth screening for those that can lead
@@ -147,7 +150,11 @@ def compare(fitted: Fitted, payoffs: list[Value], moments: Sequence[Moments]) ->
         seen.append((found, max(over, found.p_error / PROBABILITY_TARGET)))
         return seen[-1]
 
-    found = converge((_apart if apart else _together)(fitted, own, best), read, accuracy)
+    light = len(own) > MAX_DIMENSIONS and all(
+        scale == m.sd for scale, m in zip(scales, moments, strict=True)
+    )
+    levels = _given_what_is_shared(fitted, own, best) if light and not apart else None
+    found = converge(levels or (_apart if apart else _together)(fitted, own, best), read, accuracy)
     shortfall = 0.0 if found else seen[-1][1] / accuracy.allowed
     if not shortfall <= MAX_SHORTFALL:
         raise FitError(
@@ -157,6 +164,21 @@ def compare(fitted: Fitted, payoffs: list[Value], moments: Sequence[Moments]) ->
     found = found or seen[-1][0]
     evpi = max(found.evpi.value, 0.0)
     return Utilities(own, expected, found.p_best.clip(0, 1), evpi, scale, shortfall)
+
+
+def rivals(fitted: Fitted, utilities: Utilities) -> Utilities:
+    """The best action first. Of many others, only those that beat it somewhere in a first sample.
+
+    Information cannot favour an action that always does worse.
+    """
+    ranked = utilities.best_first()
+    if len(ranked.payoffs) <= FEW_ACTIONS:
+        return ranked
+    propagation = Propagation(fitted, ranked.payoffs, 1, partial(regret_of, 0))
+    chunks = evaluated(propagation, next(propagation.refinements()))
+    ahead = np.any([(values > values[0]).any(axis=1) for *_, values in chunks], axis=0)
+    ahead[: RUNNERS_UP + 1] = True
+    return ranked.among(np.flatnonzero(ahead | (ranked.p_best > 0)))
 
 
 def regret_of(best: int, payoffs: Sequence[Value]) -> Value:
@@ -204,6 +226,20 @@ def _together(fitted: Fitted, payoffs: list[Value], best: int) -> Iterator[Hinds
                     p_best, error = np.array([tail.value, 1 - tail.value]), tail.error
         evpi = pooled(figures[:, best, 1])
         yield Hindsight(evpi, float(np.sqrt(square)), p_best, float(error), sample.p.size)
+
+
+def _given_what_is_shared(
+    fitted: Fitted, payoffs: list[Value], best: int
+) -> Iterator[Hindsight] | None:
+    """Where each rests on one label of a hierarchy. Ties could not be shared out."""
+
+    def read(found: Reduction) -> Hindsight:
+        (p, x), chances = found.sample.flat(Variable(REDUCED)), found.chances
+        evpi, error = pooled(found.mean - found.means[:, best]), replicate_error(chances).max()
+        return Hindsight(evpi, _sd(p, x), chances.mean(axis=0), error, p.size)
+
+    levels = reductions(fitted, np.maximum, payoffs) if without_ties(fitted, payoffs) else None
+    return map(read, levels) if levels else None
 
 
 def _apart(fitted: Fitted, payoffs: list[Value], best: int) -> Iterator[Hindsight]:

@@ -1,13 +1,13 @@
 """What every method of inference gives to the questions that are asked of it."""
 
-from collections.abc import Iterator, Mapping, Set
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from collections.abc import Iterator, Mapping, Sequence, Set
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.errors import FitError
-from gridbayes.formula.tree import Value
+from gridbayes.formula.tree import Operation, Value
 from gridbayes.inference.sample import Estimate, WeightedSample
 from gridbayes.inference.summary import Summary
 from gridbayes.inference.summary_table import SummaryTable
@@ -69,9 +69,42 @@ class Approximation(Protocol):
         """
 
 
+REDUCED = "the reduction"  # its name in a sample
+
+
+class Reduction(NamedTuple):
+    """The largest of some formulas, or their sum."""
+
+    sample: WeightedSample
+    mean: Array  # [replicate]
+    means: Array  # [replicate, formula], on the same points; NaN for one that is never the largest
+    chances: Array  # [replicate, formula], of being the largest
+
+
 @runtime_checkable
 class Marginalising(Protocol):
-    """An approximation that can reach some parameters' far tails without sampling the others."""
+    """An approximation that can sample some of its parameters without the others."""
 
     def tails(self, names: Set[str]) -> "Source | None":
         """At least these parameters, by normal scores; None if that is too costly."""
+
+    def refinements(
+        self, names: Set[str], coarse: int = 1, focus: Sequence[Value] = ()
+    ) -> Iterator[WeightedSample]:
+        """As an approximation's, and at their best for the formulas in `focus`."""
+
+    def reductions(
+        self, op: Operation, formulas: Sequence[Value], beside: Set[str]
+    ) -> Iterator[Reduction] | None:
+        """By `maximum` or `add`, ever more exactly, in samples that hold the parameters `beside`.
+
+        None if it has no better way than a sample of them all.
+        """
+
+
+def refinements_for(
+    formulas: Sequence[Value], of: Approximation, names: Set[str], coarse: int = 1
+) -> Iterator[WeightedSample]:
+    if isinstance(of, Marginalising):
+        return of.refinements(names, coarse, formulas)
+    return of.refinements(names, coarse)

@@ -15,7 +15,7 @@ from gridbayes.formula.operations import ANYTHING
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.properties import Range, bounds
 from gridbayes.formula.tree import Formula, Value, Variable, names, substitute
-from gridbayes.inference.approximation import Approximation, Marginalising
+from gridbayes.inference.approximation import Approximation, Marginalising, refinements_for
 from gridbayes.inference.batch.approximation import summarise_across
 from gridbayes.inference.normal_scores import MAX_PARAMETERS, NormalScores
 from gridbayes.inference.product import (
@@ -37,8 +37,7 @@ from gridbayes.numerics.lattice import MAX_DIMENSIONS, REPLICATES
 MAX_NUMBERS = 2**26  # points times the quantities held on them
 FEW = 4  # parameters of a large block: with its scales, as many as a lattice covers well
 WIDE_TOLERANCE = 10.0
-CHEAP = 2**23  # numbers in a sample; a second or less
-OVERHEAD = 4  # arrays beside the variables' own: the weights, the result, and work on those
+WIDE_MARGIN = 0.8  # in place of `MARGIN`, where the error falls only as the root of the work
 HOPELESS, HOPELESS_AFTER = 100, 6  # so many times its target, after so many doublings
 LIKELY = 1.0  # a normal score: well within a distribution, and off a centre that may be 0
 
@@ -47,14 +46,11 @@ Answer = TypeVar("Answer")
 
 
 class Accuracy(NamedTuple):
-    """As multiples of the standard targets. The first few samples must do as well as is wished."""
+    allowed: float = 1.0  # as a multiple of the standard targets
+    margin: float = MARGIN
 
-    allowed: float = 1.0
-    wished: float = 1.0
-    patience: int = 0
-
-    def suffices(self, error: Array | float, tries: int) -> Array | bool:
-        return error <= MARGIN * (self.wished if tries < self.patience else self.allowed)
+    def suffices(self, error: Array | float) -> Array | bool:
+        return error <= self.margin * self.allowed
 
     def is_hopeless(self, error: float, tries: int) -> bool:
         return tries >= HOPELESS_AFTER and not error < HOPELESS * self.allowed
@@ -160,19 +156,13 @@ class Fitted:
     def _tails(self) -> dict[tuple[Approximation, frozenset[str]], Source | None]:
         return {}
 
-    def accuracy(self, *formulas: Value, few: int = FEW) -> Accuracy:
-        """The loosest targets of the formulas' blocks.
-
-        More than a `few` parameters of a large block make an integral in many dimensions. That is
-        held to the block's targets while its sample is cheap, and then to those of a wide block.
-        """
+    def accuracy(self, *formulas: Value) -> Accuracy:
+        """The loosest targets of the formulas' blocks."""
         used = names(*map(self.expanded, formulas))
         counts = Counter(self.approximation_of[n] for n in used if n in self.approximation_of)
-        wished = max((block.tolerance for block in counts), default=1.0)
-        wide = any(n > few and len(block.summaries) > MAX_DIMENSIONS for block, n in counts.items())
-        first = REPLICATES * FIRST_POINTS * (len(used) + OVERHEAD)
-        allowed = max(wished, WIDE_TOLERANCE) if wide else wished
-        return Accuracy(allowed, wished, (CHEAP // first // 2).bit_length())
+        wide = any(n > FEW and len(block.summaries) > MAX_DIMENSIONS for block, n in counts.items())
+        allowed = max((block.tolerance for block in counts), default=1.0)
+        return Accuracy(allowed, WIDE_MARGIN if wide else MARGIN)
 
     def refinements(
         self, *formulas: Value, coarse: int = 1, skip: int = 0
@@ -195,7 +185,7 @@ class Fitted:
         scores = sorted(used - self.approximation_of.keys())
         if len(blocks) == 1:
             own = used.difference(scores)
-            for sample in islice(blocks[0].refinements(own, coarse), skip, None):
+            for sample in islice(refinements_for(formulas, blocks[0], own, coarse), skip, None):
                 if scores and sample.exact:
                     break
                 yield with_scores(sample, sorted(own), scores) if scores else sample
@@ -221,12 +211,14 @@ class Fitted:
             own.setdefault(self.block_of(name), []).append(name)
         several = len(own) + len(without) > 1 and any(len(mine) > 1 for mine in own.values())
         keys = self._largest_parts(formulas) if several else {}
-        return [
-            BlockSamples(self.approximation_of[block], mine, keys.get(block, []), self.discrete)
-            if block in self.approximation_of
-            else StandardNormal(block)
-            for block, mine in own.items()
-        ]
+        found: list[BlockSamples | StandardNormal] = []
+        for block, mine in own.items():
+            if of := self.approximation_of.get(block):
+                samples = refinements_for(formulas, of, set(mine))
+                found.append(BlockSamples(of, mine, keys.get(block, []), self.discrete, samples))
+            else:
+                found.append(StandardNormal(block))
+        return found
 
     def _largest_parts(self, formulas: Sequence[Value]) -> dict[str, list[Value]]:
         """For each block, the largest parts of the formulas that depend on it alone."""
@@ -258,7 +250,7 @@ def converge(
     best: tuple[Answer | None, float] = None, accuracy.allowed
     for tries, level in enumerate(levels):
         answer, error = read(level)
-        if accuracy.suffices(error, tries):
+        if accuracy.suffices(error):
             return answer
         if error <= best[1]:
             best = answer, error

@@ -110,13 +110,18 @@ class BlockSamples:
     """Ever larger samples of some parameters of one block. Only the latest is held."""
 
     def __init__(
-        self, approximation: Approximation, names: list[str], keys: list[Value], discrete: Set[str]
+        self,
+        approximation: Approximation,
+        names: list[str],
+        keys: list[Value],
+        discrete: Set[str],
+        samples: Iterator[WeightedSample],
     ) -> None:
         self.approximation, self.names = approximation, names
         self._continuous = frozenset(name for name in names if name not in discrete)
         self.finite = not self._continuous
         self._keys = keys[:2] if len(names) > 1 else []
-        self._later: Iterator[WeightedSample] = approximation.refinements(set(names))
+        self._later = samples
         self._sample, self._level, self.exhausted = next(self._later), 0, False
         self._source: SortedSample | None = None
 

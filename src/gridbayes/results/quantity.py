@@ -206,7 +206,7 @@ class Quantity(Result):
         if set(figures) <= {"mean", "sd"}:
             remedy = "Use its median and intervals, or bound the priors with `truncated`."
             return " ".join([*reasons, remedy])
-        return " ".join([*reasons, "Try a simpler expression, such as its log."])
+        return " ".join([*reasons, "Try a simpler expression, such as its log, or use `sample`."])
 
 
 def rounded(

@@ -1,7 +1,7 @@
 """A posterior in two parts: a sample of the outer parameters θ, and the inner ones given θ."""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from functools import cache, lru_cache, partial
 from itertools import count
 from math import comb
@@ -10,8 +10,8 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.formula.program import evaluate
-from gridbayes.formula.tree import Value, names, take_rows
-from gridbayes.inference.approximation import Approximation, OverBudget
+from gridbayes.formula.tree import Operation, Value, names, take_rows
+from gridbayes.inference.approximation import Approximation, OverBudget, Reduction
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested.conditionals import Marginals
 from gridbayes.inference.nested.integral import (
@@ -22,10 +22,11 @@ from gridbayes.inference.nested.integral import (
     batches,
 )
 from gridbayes.inference.nested.mixture import Reading, mixture_summaries
+from gridbayes.inference.nested.product_form import reductions
 from gridbayes.inference.nested.rules import TRAPEZOIDS
+from gridbayes.inference.nested.scores import active_subspace, scores
 from gridbayes.inference.nested.subsample import POINTS_PER_TERM, Population, Subsample
 from gridbayes.inference.nested.tails import Tails
-from gridbayes.inference.product import nested_scores
 from gridbayes.inference.sample import (
     QUANTILE_TARGET,
     Estimate,
@@ -50,6 +51,8 @@ SCARCE = 0.75  # of a target: the error of θ's own sample, from which that is r
 AIM, MOST_GROWTH = 0.6, 6  # a subsample grows to leave this share of the room, by so much at most
 FAIR_TRIAL, HOPELESS = 3, 10  # rounds after which a moment that errs so many targets is given up
 DRAWS = 64  # for each value of θ: enough for a lattice of their own, and cheaper than more θ
+THINNED = 16  # times fewer values of θ than in its own sample, whose error must not lead
+TYPICAL = 8  # values of θ in each replicate, at which formulas are probed
 FIRST_POINTS = 2**12  # in each replicate of a sample with inner parameters
 
 
@@ -200,42 +203,59 @@ class NestedApproximation:
 
         return self._highest_moment_of(size, proven)
 
-    def refinements(self, names: Set[str], coarse: int = 1) -> Iterator[WeightedSample]:
+    def refinements(
+        self, names: Set[str], coarse: int = 1, focus: Sequence[Value] = ()
+    ) -> Iterator[WeightedSample]:
         if not (inner := sorted(self._inner & names)):
             yield from self._outer.refinements(names, coarse)
             return
-        sampler, level = self._integral.sampler(inner), 0
+        sampler = self._integral.sampler(inner)
         n = max(
             min(FIRST_POINTS, 1 << (MAX_NUMBERS // 8 // REPLICATES // len(inner)).bit_length())
             // coarse,
             16,
         )
         draws = int(np.clip(n // 64, 1, DRAWS))
-        while population := self._population(level):
-            yield self._sample(population, sampler, n // draws, draws)
+        active = active_subspace(sampler, self._outer_points(TYPICAL)[1], focus) if focus else None
+        while True:
+            yield self._sample(sampler, n // draws, draws, active)
             n *= 2
             costly = REPLICATES * n * (sampler.cost / draws + sampler.draw_cost) > MAX_WORK
             draws *= 2 if draws < n // 256 and (costly or draws < DRAWS) else 1
             work = REPLICATES * n * (sampler.cost / draws + sampler.draw_cost)
             if REPLICATES * n * len(inner) > MAX_NUMBERS or work > 2 * MAX_WORK:
                 return
-            level += (
-                REPLICATES * n // draws > len(population)
-                and self._population(level + 1) is not None
-            )
+
+    def reductions(
+        self, op: Operation, formulas: Sequence[Value], beside: Set[str]
+    ) -> Iterator[Reduction] | None:
+        def sampler(wanted: Set[str]) -> Sampler:
+            return self._integral.sampler(sorted(self._inner & wanted))
+
+        if names(*formulas).isdisjoint(self._inner):
+            return None
+        return reductions(sampler, self._outer_points, op, formulas, beside)
+
+    def _outer_points(self, size: int) -> tuple[Array, Point]:
+        """Weights [replicate, point] and values of θ: so many in each replicate, if there are."""
+        for level in count():
+            population = self._population(level)
+            assert population
+            enough = len(population) >= REPLICATES * size * (THINNED if level < 2 else 1)
+            if enough or not self._population(level + 1):
+                break
+        assert population
+        weights, point = population.independent(size)
+        copies = REPLICATES // len(weights)
+        return np.tile(weights, (copies, 1)), {k: np.tile(x, copies) for k, x in point.items()}
 
     def _sample(
-        self, population: Population, sampler: Sampler, size: int, draws: int
+        self, sampler: Sampler, size: int, draws: int, active: Array | None
     ) -> WeightedSample:
         """About `size` values of θ in each replicate, each with several evenly spread draws."""
-        weights, point = population.independent(size)
+        weights, point = self._outer_points(size)
         draws *= max(1, 1 << (size // weights.shape[1]).bit_length() - 1)  # where θ has few values
-        normal, spread = nested_scores(weights.shape[1], draws, sampler.dimensions, seed=2)
-        if len(weights) == 1:
-            weights, point = (
-                np.tile(weights, (REPLICATES, 1)),
-                {k: np.tile(x, REPLICATES) for k, x in point.items()},
-            )
+        normal, spread = scores(weights.shape[1], draws, sampler.dimensions, active)
         values = _drawn(sampler, point, normal.reshape(len(normal), -1, draws))
         values |= {name: np.repeat(x, draws) for name, x in point.items()}
         shaped = {name: x.reshape(REPLICATES, -1) for name, x in values.items()}

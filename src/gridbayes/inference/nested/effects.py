@@ -1,6 +1,6 @@
 """One grouping's effects as an inner integral: its marginal likelihood, marginals and draws."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from itertools import product
 
@@ -41,6 +41,7 @@ from gridbayes.numerics.special import ndtr
 
 PLACING_STEPS = 2  # that Newton's method usually takes
 SLOWNESS = 3  # of a row at a node, beside a plain one; each component of a mixture adds as much
+FINER_TABLES = 6, 24  # labels, past which: the largest of many lies far out in its table
 MAX_NODES = 20_000
 ROUGH_COST, FEWEST_LABELS, ROUGH_LEVEL = 10_000, 40, 1  # which keep a rough search well under 1 s
 OTHER_STARTS = (-2.5, -1.0, 1.0, 2.5)  # in prior sds, from which to look for a second mode
@@ -250,6 +251,12 @@ class EffectSampler:
         self._chunks = list(in_chunks(self._effects, labels))
         self._each = len(self._effects.continuous) + bool(self._effects.discrete)
         self.dimensions = self._each * len(labels)
+        order = {label: i for i, label in enumerate(k for c in self._chunks for k in c.labels)}
+        firsts = {name: self._each * order[self._effects.positions[name][1]] for name in wanted}
+        self.coordinates: Mapping[str, range] = {
+            name: range(i, i + self._each) for name, i in firsts.items()
+        }
+        self._table = max(integral._table, int(np.searchsorted(FINER_TABLES, len(labels))))
         self.cost = integral._cost(self._chunks, len(rules.trapezoid(0).z) * self._each)
         self.draw_cost = self.cost if self._each > 1 else 10 * self.dimensions
 
@@ -313,7 +320,7 @@ class EffectSampler:
     def _draw(self, given: Given, levels: Array) -> dict[str, Array]:
         """Each variable [label, N × draw], from uniform levels[step, label, N, draw]."""
         effects, integral, (_, labels, n, draws) = self._effects, self._integral, levels.shape
-        by_draw, rule_levels = np.repeat(np.arange(n), draws), (integral._table, integral.level)
+        by_draw, rule_levels = np.repeat(np.arange(n), draws), (self._table, integral.level)
         variables, given = self._discrete(given, levels[-1])
         if not effects.continuous:
             return variables

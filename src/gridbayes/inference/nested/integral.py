@@ -1,6 +1,6 @@
 """An integral over some of a block's parameters, given the others, θ."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -82,6 +82,7 @@ class Sampler(Protocol):
     dimensions: int
     cost: int  # of one θ
     draw_cost: int
+    coordinates: Mapping[str, range]  # of each parameter: those that only its own label has
 
     def __call__(self, point: Point, normal: Array) -> dict[str, Array]:
         """Values [N, draw], from normal[dimension, N, draw]."""

@@ -5,7 +5,7 @@ other's priors, linearly. Given the other parameters θ they are jointly Normal,
 grouped, crossed or nested. See `inference/latent.py` for the algebra.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 import numpy as np
@@ -261,6 +261,12 @@ class LinearSampler:
         self.dimensions = self._shared + own * (not self._few)
         self.cost = integral.cost + len(wanted) * (1 + layout.P)
         self.draw_cost = 3 * self.dimensions
+        self.coordinates: Mapping[str, range] = {
+            name: range(first := self._shared + layout.q * int(i), first + layout.q)
+            for (members, _), design in zip(groups, self._designs, strict=True)
+            if design.touches_effects and not self._few
+            for name, i in zip(members, np.searchsorted(self._labels, design.labels), strict=True)
+        }
 
     def __call__(self, point: Point, normal: Array) -> dict[str, Array]:
         (_, n, draws), q = normal.shape, self._integral.layout.q

@@ -1,0 +1,114 @@
+"""Sums and maxima of a hierarchy's effects, at its own targets, against quadrature."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import gridbayes as gb
+
+LEVELS = 0.05, 0.5, 0.95
+
+
+class Truth:
+    """A distribution from its cumulative probabilities on a fine grid."""
+
+    def __init__(self, x, below):
+        p, middles = np.diff(below), (x[1:] + x[:-1]) / 2
+        self.mean = p @ middles
+        self.sd = np.sqrt(p @ np.square(middles - self.mean))
+        self.quantiles = np.interp(LEVELS, below, x)
+
+    def check(self, quantity):
+        found = quantity.mean, quantity.sd
+        assert found == pytest.approx((self.mean, self.sd), abs=1e-3 * self.sd)
+        quantiles = [*map(quantity.quantile, LEVELS)]
+        assert quantiles == pytest.approx(self.quantiles, abs=3e-3 * self.sd)
+
+
+class Hierarchy:
+    """`given` is each member's distribution [point, member, 1], at points with these `weights`."""
+
+    def __init__(self, model, data, given, weights, x):
+        self.posterior = gb.fit(f"{model}; action pick[g]: a[g]".replace("; ", "\n"), data)
+        self.given, self.weights, self.x = given, weights / weights.sum(), x
+        self.below = given.cdf(x)
+        self.largest = Truth(x, self.weights @ self.below.prod(axis=1))
+        others = self.below.prod(axis=1, keepdims=True) / np.maximum(self.below, 1e-300)
+        self.chances = self.weights @ np.trapezoid(given.pdf(x) * others, x)
+
+
+@pytest.fixture(scope="module")
+def normal():
+    y = np.random.default_rng(1).normal(0, 1.4, 16)
+    nodes, shares = np.polynomial.legendre.leggauss(12)
+    m, tau = (x.ravel() for x in np.meshgrid(np.linspace(-3, 3, 31), 1.25 + 0.75 * nodes))
+    weights = stats.norm.pdf(y[:, None], m, np.hypot(1, tau)).prod(axis=0) * stats.norm.pdf(m, 0, 5)
+    weights *= np.repeat(shares, 31)
+    kept = (tau**2 / (1 + tau**2))[:, None, None]
+    given = stats.norm(kept * y[:, None] + (1 - kept) * m[:, None, None], np.sqrt(kept))
+    model = "y ~ Normal(a[g], 1); a[g] ~ Normal(m, tau); m ~ Normal(0, 5); tau ~ Uniform(0.5, 2)"
+    return Hierarchy(model, {"g": np.arange(16), "y": y}, given, weights, np.linspace(-6, 6, 801))
+
+
+@pytest.fixture(scope="module")
+def counts():
+    k, b = np.random.default_rng(3).poisson(6, 30), np.linspace(0.15, 1.2, 60)
+    weights = stats.gamma.pdf(b, 2) * stats.nbinom.pmf(k[:, None], 3, b / (1 + b)).prod(axis=0)
+    given = stats.gamma(3 + k[:, None], scale=1 / (1 + b[:, None, None]))
+    model = "k ~ Poisson(a[g]); a[g] ~ Gamma(3, b); b ~ Gamma(2, 1)"
+    return Hierarchy(model, {"g": np.arange(30), "k": k}, given, weights, np.linspace(0, 40, 3001))
+
+
+@pytest.fixture(params=["normal", "counts"])
+def pooled(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_the_largest_member(pooled):
+    pooled.largest.check(pooled.posterior["max(a[g])"])
+
+
+def test_the_smallest_member(counts):
+    below = 1 - counts.weights @ (1 - counts.below).prod(axis=1)
+    Truth(counts.x, below).check(counts.posterior["min(a[g])"])
+
+
+def test_picking_a_member(pooled):
+    decision, means = pooled.posterior.decide(), pooled.weights @ pooled.given.mean()[..., 0]
+    found = [decision.actions[f"pick[{i}]"].p_best for i in range(len(means))]
+    assert found == pytest.approx(pooled.chances, abs=1e-3)
+    exact = pooled.largest.mean - means.max()
+    assert decision.evpi == pytest.approx(exact, abs=1e-3 * decision.scale)
+
+
+@pytest.mark.parametrize(("condition", "leads"), [("==", True), (">=", True), ("<", False)])
+def test_the_chance_that_a_member_is_the_largest(pooled, condition, leads):
+    top = pooled.chances.argmax()
+    exact = pooled.chances[top] if leads else 1 - pooled.chances[top]
+    found = pooled.posterior.prob(f"a[{top}] {condition} max(a[g])")
+    assert found == pytest.approx(exact, abs=1e-3)
+
+
+def test_a_far_tail_of_the_largest_member(normal):
+    exact = normal.weights @ normal.given.sf(4.5).sum(axis=(1, 2))
+    assert normal.posterior.prob("max(a[g]) > 4.5") == pytest.approx(exact, rel=0.03)
+
+
+def test_a_sum_of_normal_effects(normal):
+    mean, variance = (x.sum(axis=1) for x in normal.given.stats())
+    x = np.linspace(-30, 30, 2001)
+    Truth(x, normal.weights @ stats.norm.cdf(x, mean, variance**0.5)).check(
+        normal.posterior["sum(a[g])"]
+    )
+
+
+def test_a_sum_of_skewed_effects(counts):
+    shapes, x = counts.given.args[0].sum(), np.linspace(80, 300, 4001)
+    below = counts.weights @ stats.gamma.cdf(x, shapes, scale=counts.given.kwds["scale"][..., 0])
+    Truth(x, below).check(counts.posterior["sum(a[g])"])
+
+
+def test_a_figure_that_misses_its_target_is_withheld(normal, monkeypatch):
+    monkeypatch.setattr("gridbayes.inference.nested.approximation.MAX_NUMBERS", 2**19)
+    with pytest.warns(gb.AccuracyWarning, match="could not be computed"):
+        assert normal.posterior["max(a[g]) - min(a[g])"].quantile(0.95) is None
