@@ -17,6 +17,9 @@ from gridbayes.results.segments import MAX_SEGMENTS
 
 COMMAND = [sys.executable, "-m", "gridbayes"]
 MEAN_AND_SCALE = "y ~ Normal(m{0}, s{0})\nm{0} ~ Normal(0, 10)\ns{0} ~ HalfNormal(5)"
+ROBUST = MEAN_AND_SCALE.format("").replace("Normal(m,", "StudentT(4, m,")
+CURVE = "y ~ Normal({}, s)\na ~ Normal(10, 5)\nb ~ Normal(0, 1)\ns ~ HalfNormal(2)"
+BEST_ARM = "action pick[variant]: p[variant]"
 RATES = "y ~ Binomial(500, p[row])\np[row] ~ Beta(1, 1)"
 # For each way of fitting: a family, rows, slopes and labels at the usual size.
 MECHANISMS = {
@@ -74,12 +77,20 @@ def blocks():
         shops["sales"] = rng.binomial(500, 0.1, 2 * count)
         samples = {"g": g.repeat(10), "y": rng.normal(5, 2, 10 * count)}
         decision = AB + ACTIONS, shops, "--by", "g", "--prob", "p[B] > p[A]"
+        arms = {"g": g.repeat(3), "variant": list("ABC") * count, "visitors": [500] * 3 * count}
+        arms["sales"] = rng.binomial(500, 0.1, 3 * count)
+        x = np.tile(np.geomspace(0.25, 8, 20), count)
+        curves = {"g": g.repeat(20), "x": x, "y": rng.normal(10 * np.exp(-x / 3), 0.5)}
         return {
             "Groups, each with a rate": (RATES, {"y": shops["sales"][:count]}),
             "Groups, each with a mean and a scale": (MEAN_AND_SCALE.format("[g]"), samples),
             "`--by`, an A/B test": (AB, shops, "--by", "g"),
             "`--by`, the same with a probability and a decision": decision,
             "`--by`, a mean and a scale": (MEAN_AND_SCALE.format(""), samples, "--by", "g"),
+            "`--by`, the best of three arms": (AB + BEST_ARM, arms, "--by", "g"),
+            "`--by`, a line on 20 rows": (CURVE.format("a + b * x"), curves, "--by", "g"),
+            "`--by`, a Student t on 10 rows": (ROBUST, samples, "--by", "g"),
+            "`--by`, a decay on 20 rows": (CURVE.format("a * exp(b * x)"), curves, "--by", "g"),
         }
 
     heading("Whole process", "2,000", "Memory", "20,000", "Memory")

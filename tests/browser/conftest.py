@@ -160,10 +160,10 @@ def houses():
 
 @pytest.fixture(scope="session")
 def slow():
-    """Thousands of separate fits, each with heavy tails: far more than a minute's work."""
+    """Thousands of separate fits, each with kinks: far more than a minute's work."""
     y = np.random.default_rng(0).normal(size=36_000)
     return SimpleNamespace(
-        model="y ~ Cauchy(m[g], s[g])\nm[g] ~ Cauchy(0, 9)\ns[g] ~ HalfCauchy(1)",
+        model="y ~ Laplace(m[g], s[g])\nm[g] ~ Cauchy(0, 9)\ns[g] ~ HalfCauchy(1)",
         content="\n".join(["g,y", *(f"{i // 4},{each:.4f}" for i, each in enumerate(y))]).encode(),
     )
 

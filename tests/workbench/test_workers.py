@@ -17,12 +17,12 @@ from gridbayes.web.server import create_app, listen
 from gridbayes.web.workbench.routes import routes
 
 QUICK = json.dumps({"model": "x ~ Normal(0, 1)"})
-# Thousands of separate fits, each with heavy tails: far more than a minute's work.
+# Thousands of separate fits, each with kinks: far more than a minute's work.
 SLOW = "\n".join(
     [
         json.dumps(
             {
-                "model": "y ~ Cauchy(m[g], s[g])\nm[g] ~ Cauchy(0, 9)\ns[g] ~ HalfCauchy(1)",
+                "model": "y ~ Laplace(m[g], s[g])\nm[g] ~ Cauchy(0, 9)\ns[g] ~ HalfCauchy(1)",
                 "describe": True,
             }
         ),
