@@ -112,12 +112,12 @@ def test_effects_that_absorb_a_wrong_prior_are_noticed():
     assert "members of `a` lie above" in post.warnings[1]
 
 
-def test_a_large_model_leaves_the_worth_of_information_until_it_is_asked_for(tmp_path):
+def test_a_pooled_model_ranks_its_doubts_and_prices_more_data(tmp_path):
     rng, g = np.random.default_rng(0), np.arange(60) % 15
     model = (
         "y ~ Normal(a[g], 1)\na[g] ~ Normal(mu, 1)\nmu ~ Normal(0, 1)\naction go: mu\naction no: 0"
     )
     path = tmp_path / "report.html"
     gb.fit(model, {"g": g, "y": rng.normal(size=60)}).report(path)
-    assert "Give a plan." in path.read_text()
-    assert "--drivers" in path.read_text()
+    assert "Resolve <code>mu</code> first" in path.read_text()
+    assert "As many data again (60 rows) would be worth" in path.read_text()

@@ -36,7 +36,7 @@ TARGET = 0.01  # of the EVPI, for the worth of any information
 NOTHING = 3e-4  # of the payoffs' scale; a share of an EVPI below this is not worth chasing
 MAX_QUANTITIES = 8  # of a regression, whose grid must at least halve each
 BATCH = 256  # parameters of one block that share their samples
-BRIEF = 2**15  # points, at which a ranking that nobody asked for stops
+BRIEF = 2**15, 2**20  # points, and those times regressions, at which an unasked ranking stops
 MAX_NUMBERS = 2**25  # points times actions and quantities, in one sample
 MAX_PAIRS = 10**6  # parameters times actions, of a ranking; about a minute
 
@@ -53,7 +53,7 @@ class PartialInformation:
     def __init__(self, fitted: Fitted, utilities: Utilities, brief: bool = False) -> None:
         self._fitted, self._evpi = fitted, utilities.evpi
         large = not all(map(is_small, fitted.involved(*utilities.payoffs)))
-        self._most = BRIEF if brief and large else np.inf
+        self._most = BRIEF if brief and large else (np.inf, np.inf)
         self.tolerance = tolerance(fitted, utilities)
         self._payoffs = rivals(fitted, utilities).payoffs
         self._means: dict[Value, float] = {}
@@ -162,7 +162,8 @@ class PartialInformation:
                     read = each.tabulate if sample.exact or propagation.listed else each.fit
                     read(Points(replicate, p, np.array(x), [leads[k] for k in each.rivals]))
             rough = [r for r in rough if not r.estimate.error <= MARGIN * self.tolerance]
-            if not rough or len(p) >= self._most:
+            spent = len(p) / (4 if separable else 1), len(p) * len(rough)
+            if not rough or np.greater_equal(spent, self._most).any():
                 break
             full = 2 * values.size > MAX_NUMBERS
             if (full or separable) and 2 * len(_needs(payoffs, rough)[1]) < len(formulas):

@@ -134,7 +134,10 @@ class Propagation:
         usual = min(level, SLOW * (len(self.formulas) > 1)) if all_tail else level
         plain = self._plain(usual) if usual else self._pilot
         self.blind |= any(module.blind for module in self._modules.values())
-        heavy = level >= SLOW and not self.listed and self._strata.rests_on_tails
+        # A small block's first samples are far smaller, and cheaper, than any aimed one.
+        rung = min(level, (plain.p.size // REPLICATES // FIRST_POINTS).bit_length())
+        slow = level >= SLOW and (rung >= SLOW or bool(self._lone and self._lone.exhausted))
+        heavy = slow and not self.listed and self._strata.rests_on_tails
         if not (self.stratified or heavy or self._may_hide(level)):
             return plain
         if self._sampler is None:

@@ -111,7 +111,8 @@ class Perturbation:
             return found
         refit = solve(problem, (a for a in self.fitted.approximations if a not in changed))
         before, after = (self._quantiles(fit) for fit in (self.fitted, refit))
-        return self._effect(before, after, weigh(refit).contenders() if self.utilities else [])
+        best = weigh(refit, hindsight=False).contenders() if self.utilities else []
+        return self._effect(before, after, best)
 
     def _reweighted(self, node: Parameter, priors: Priors) -> Effect | None:
         if node.grid is not None or not set(node.members) <= set(self.watched):

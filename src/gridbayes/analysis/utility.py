@@ -107,7 +107,8 @@ class Hindsight(NamedTuple):
     points: int
 
 
-def weigh(fitted: Fitted) -> Utilities:
+def weigh(fitted: Fitted, hindsight: bool = True) -> Utilities:
+    """Without `hindsight` there are no regrets and chances, which take most of the time."""
     actions, moments = fitted.problem.payoffs, []
     payoffs = averaged(fitted, list(actions.values()))
     for (action, written), payoff in zip(actions.items(), payoffs, strict=True):
@@ -126,15 +127,19 @@ def weigh(fitted: Fitted) -> Utilities:
                 "`min` and `max`, or use priors with lighter tails."
             )
         moments.append(found)
-    return compare(fitted, payoffs, moments)
+    return compare(fitted, payoffs, moments, hindsight)
 
 
-def compare(fitted: Fitted, payoffs: list[Value], moments: Sequence[Moments]) -> Utilities:
+def compare(
+    fitted: Fitted, payoffs: list[Value], moments: Sequence[Moments], hindsight: bool = True
+) -> Utilities:
     expected = np.array([each.mean.mean() for each in moments])
     scales = np.fmin([m.sd for m in moments], [DEVIATIONS * m.deviation for m in moments])
     best = int(expected.argmax())
     scale, accuracy = float(scales[best] or scales.max()), fitted.accuracy(*payoffs)
     own = _without_shared_terms(payoffs)
+    if not hindsight:
+        return Utilities(own, expected, np.full(len(own), np.nan), np.nan, scale)
     blocks = [block for payoff in own for block in fitted.involved(payoff)]
     apart = len(blocks) == len(set(blocks)) and sum(bool(names(u)) for u in own) > 1
 

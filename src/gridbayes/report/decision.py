@@ -27,13 +27,16 @@ def drivers(decision: Decision) -> Markup:
     """The ranking of the uncertainties, by what learning each would be worth."""
     if not decision.evpi:
         return paragraph("Nothing that could be learnt would change the choice.")
-    table = decision.drivers(RANKED)
-    names, amounts, _ = zip(*table.rows, strict=True)
-    bars = {"decision": [decision.evppi[name] / decision.evpi for name in names]}
+    ranking = decision.ranking
+    names, amounts, _ = zip(*ranking.table(RANKED).rows, strict=True)
+    bars = {"decision": [ranking.worths[name] / decision.evpi for name in names]}
     return join(
-        paragraph(decision.first_to_resolve),
+        paragraph(ranking.sentence),
         shares("The worth of knowing each unknown alone", names, bars, amounts),
-        aside("A full bar is the worth of removing all doubt. The parts need not add up to it."),
+        aside(
+            "A full bar is the worth of removing all doubt. The parts need not add up to it. "
+            f"{ranking.caveat}".rstrip()
+        ),
     )
 
 

@@ -111,7 +111,6 @@ class Outline:
         )
 
     def _drivers(self) -> Markup:
-        self.briefing.need_small("Ranking the unknowns", "Ask for it with `--drivers`.")
         return decision.drivers(self.posterior.decide())
 
     def _actions(self) -> Markup:

@@ -8,20 +8,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from gridbayes.analysis.simulation import block_size, size
+from gridbayes.analysis.simulation import size
 from gridbayes.analysis.usual_plan import rows_again
 from gridbayes.errors import Error, FitError
 from gridbayes.numerics.runtime import quietly
 from gridbayes.results import text
 from gridbayes.results.checks import Check, check
 from gridbayes.results.groups import FEW, Group
-from gridbayes.results.information import SampleSize, Worth
+from gridbayes.results.information import SampleSize, Worth, value_of
+from gridbayes.results.planning import planned
 from gridbayes.results.posterior import Posterior
 from gridbayes.results.sensitivity import Sensitivity
 
 MOST_CHECKED = 20_000  # rows
 SURE = 0.999  # a chance of being the best that no guessed plan is priced against
-MOST_UNASKED = 12  # coupled parameters, past which the worth of information waits to be asked for
 FIRST_ROWS = 10  # that are priced where there are none yet
 FINDINGS, BESIDE_A_DECISION = 8, 3  # sentences on the estimates
 
@@ -124,7 +124,7 @@ class Briefing:
         def more_data() -> tuple[str, bool]:
             if self._can_price or not self.posterior.parameters:
                 return self.appraisal.of_the_plan, False
-            return self.posterior.decide().first_to_resolve, False
+            return self.posterior.decide().ranking.sentence, False
 
         topics = {"The priors": priors} if self.posterior.parameters else {}
         topics |= {"The fit": fit} if self.posterior.rows else {}
@@ -166,11 +166,6 @@ class Briefing:
         if not self.posterior.rows:
             raise Error(f"Nothing was observed, so there are no rows {purpose}.")
 
-    def need_small(self, work: str, remedy: str) -> None:
-        fitted = self.posterior.fitted
-        if block_size(fitted, *fitted.problem.payoffs.values()) > MOST_UNASKED:
-            raise FitError(f"{work} takes a while for a model this large. {remedy}")
-
     def refuse_bad_plan(self) -> None:
         """What the user asked for and got wrong is their error, not a gap in the page."""
         if self.plan is not None or self.cost is not None:
@@ -194,7 +189,8 @@ class Briefing:
         if plan is None:
             plan, supposed = self._usual_plan()
         best = None if self.cost is None else posterior.sample_size(self.cost, plan)
-        return Appraisal(posterior.value_of(plan), best, supposed)
+        worth = value_of(decision, planned(posterior.fitted, plan), brief=bool(supposed))
+        return Appraisal(worth, best, supposed)
 
     @property
     def _can_price(self) -> bool:
@@ -210,7 +206,6 @@ class Briefing:
             )
         if not problem.observations:
             return FIRST_ROWS, "A first sample"
-        self.need_small("Pricing more data", "Give a plan.")
         whole = ", with none cut short" * any(rows.censored for rows in problem.observations)
         return rows_again(problem), f"As many data again{whole}"
 

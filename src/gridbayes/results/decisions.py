@@ -34,44 +34,41 @@ class Decision(Result, belief.Decision):
         return self.utilities.scale
 
     @cached_property
-    @quietly
     def evppi(self) -> Mapping[str, float]:
         """The worth of learning each parameter alone, largest first."""
-        parameters = self._fitted.problem.unknowns
-        found = evppi.PartialInformation(self._fitted, self.utilities).of_each(parameters)
-        ranked = sorted(found, key=lambda name: -found[name].value)
-        if worst := max(found, key=lambda name: found[name].error, default=None):
-            self.vouch(f"knowing `{worst}`", found[worst].error)
-        return ReadOnly({name: found[name].value for name in ranked})
+        ranking = self._ranked(brief=False)
+        self.vouch(f"knowing `{ranking.roughest}`", ranking.error)
+        return ranking.worths
+
+    @cached_property
+    def ranking(self) -> "Ranking":
+        """The same for a page, which may not wait for a large model to reach its target."""
+        return self._ranked(brief=True)
+
+    @quietly
+    def _ranked(self, brief: bool) -> "Ranking":
+        information = evppi.PartialInformation(self._fitted, self.utilities, brief)
+        found = information.of_each(self._fitted.problem.unknowns)
+        worths = {name: found[name].value for name in sorted(found, key=lambda n: -found[n].value)}
+        roughest = max(found, key=lambda name: found[name].error, default="")
+        return Ranking(self, ReadOnly(worths), roughest, found[roughest].error if found else 0.0)
+
+    @cached_property
+    def tolerance(self) -> float:
+        """The error that is allowed in the worth of any information."""
+        return evppi.tolerance(self._fitted, self.utilities)
 
     def vouch(self, information: str, error: float) -> None:
         """Warn if the worth of some information is less accurate than it should be."""
-        if error > evppi.tolerance(self._fitted, self.utilities):
+        if error > self.tolerance:
             warn(
                 f"The worth of {information} is known only to {error / self.evpi:.1%} of the "
                 "value of perfect information, which is short of its target."
             )
 
-    @property
-    def first_to_resolve(self) -> str:
-        """A sentence on the parameter that is most worth learning."""
-        name, worth = next(iter(self.evppi.items()))
-        if worth <= evppi.tolerance(self._fitted, self.utilities):
-            return "No unknown is worth learning alone: by itself, none would change the choice."
-        return (
-            f"Resolve `{name}` first: knowing it exactly would be worth {self.money(worth)}, of "
-            f"the {self.money(self.evpi)} that removing all doubt is worth."
-        )
-
     def drivers(self, most: int | None = LISTED) -> text.Table:
         """The parameters that would be most worth learning."""
-        error = evppi.tolerance(self._fitted, self.utilities) / 10
-        rows = [
-            (name, self.money(worth, error), f"{worth / self.evpi:.0%}" if self.evpi else "")
-            for name, worth in list(self.evppi.items())[:most]
-        ]
-        headings = "parameter", "worth of knowing it", "share of removing all doubt"
-        return text.Table("Which doubt matters most", headings, rows)
+        return Ranking(self, self.evppi).table(most)
 
     @cached_property
     def ranked(self) -> list[str]:
@@ -213,6 +210,45 @@ class Decision(Result, belief.Decision):
         """How far rare outcomes lift an action's expected payoff above its median."""
         payoff = Quantity(action, self._fitted, self._fitted.problem.payoffs[action], named=True)
         return self.actions[action].expected_payoff - (payoff.median or 0)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The parameters by the worth of learning each alone."""
+
+    decision: Decision
+    worths: Mapping[str, float]
+    roughest: str = ""
+    error: float = 0.0  # of that one
+
+    @property
+    def sentence(self) -> str:
+        (name, worth), decision = next(iter(self.worths.items())), self.decision
+        if worth <= decision.tolerance:
+            return "No unknown is worth learning alone: by itself, none would change the choice."
+        return (
+            f"Resolve `{name}` first: knowing it exactly would be worth {self._money(worth)}, of "
+            f"the {decision.money(decision.evpi)} that removing all doubt is worth."
+        )
+
+    @property
+    def caveat(self) -> str:
+        return (
+            f"Each is known to {self.error / (self.decision.evpi or 1):.0%} of that; `--drivers` "
+            "takes longer, and works them out to 1%."
+        ) * (self.error > 1.5 * self.decision.tolerance)
+
+    def table(self, most: int | None) -> text.Table:
+        evpi = self.decision.evpi
+        rows = [
+            (name, self._money(worth), f"{worth / evpi:.0%}" if evpi else "")
+            for name, worth in list(self.worths.items())[:most]
+        ]
+        headings = "parameter", "worth of knowing it", "share of removing all doubt"
+        return text.Table("Which doubt matters most", headings, rows)
+
+    def _money(self, worth: float) -> str:
+        return self.decision.money(worth, max(self.error, self.decision.tolerance) / 10)
 
 
 def decide(fitted: Fitted) -> Decision:

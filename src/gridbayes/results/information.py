@@ -16,18 +16,7 @@ from gridbayes.language.expressions import parse_expression
 from gridbayes.language.syntax import listing
 from gridbayes.results import text
 from gridbayes.results.decisions import Decision
-from gridbayes.results.planning import planned
 from gridbayes.results.result import Result
-
-__all__ = [
-    "Knowledge",
-    "SampleSize",
-    "Worth",
-    "best_size",
-    "planned",
-    "value_of",
-    "value_of_knowing",
-]
 
 
 @dataclass(frozen=True, repr=False)
@@ -141,10 +130,11 @@ def value_of_knowing(fitted: Fitted, decision: Decision, quantities: Sequence[st
     return Knowledge(*estimate, tuple(quantities), decision)
 
 
-def value_of(decision: Decision, plan: Plan) -> Worth:
+def value_of(decision: Decision, plan: Plan, brief: bool = False) -> Worth:
+    """If `brief`, with a small part of the usual budget."""
     if not plan.observations:
         return Worth(0.0, 0.0, 0, decision, plan.unit)
-    estimate = Appraisal(decision.utilities, plan).evsi()
+    estimate = Appraisal(decision.utilities, plan, brief).evsi()
     decision.vouch("this plan", estimate.error)
     return Worth(*estimate, plan.observations, decision, plan.unit)
 

@@ -235,7 +235,8 @@ class Posterior(Result):
     @quietly
     def value_of(self, plan: Any) -> "Worth":
         """The expected worth of more data: a number of rows, or planned rows without outcomes."""
-        from gridbayes.results.information import planned, value_of
+        from gridbayes.results.information import value_of
+        from gridbayes.results.planning import planned
 
         return value_of(self.decide(), planned(self._fitted, plan))
 
@@ -249,7 +250,8 @@ class Posterior(Result):
     @quietly
     def sample_size(self, cost: float, plan: Any = 1) -> "SampleSize":
         """How many more observations to buy at this cost each, in the proportions of the plan."""
-        from gridbayes.results.information import best_size, planned
+        from gridbayes.results.information import best_size
+        from gridbayes.results.planning import planned
 
         return best_size(self.decide(), planned(self._fitted, plan), cost)
 

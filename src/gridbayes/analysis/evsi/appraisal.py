@@ -5,9 +5,11 @@ import numpy as np
 from gridbayes.analysis import evppi
 from gridbayes.analysis.evsi.plans import MAX_OBSERVATIONS, Draw, Plan
 from gridbayes.analysis.evsi.preposterior import Preposterior
-from gridbayes.analysis.utility import FEW_ACTIONS, Utilities
+from gridbayes.analysis.utility import FEW_ACTIONS, Utilities, rivals
 from gridbayes.inference.sample import MARGIN, Estimate
 
+MAX_WORK = 2.5e8  # of one round on one replicate, in data sets times points; a few seconds in all
+BRIEF = MAX_WORK / 25  # for a plan that nobody asked about
 THINNING = 1e-6  # of the payoffs' scale: what leaving out the slightest points can cost
 SMALL = 8  # observations, up to which the net gain moves in fits and starts
 
@@ -15,8 +17,9 @@ SMALL = 8  # observations, up to which the net gain moves in fits and starts
 class Appraisal:
     """Values one plan at any size."""
 
-    def __init__(self, utilities: Utilities, plan: Plan) -> None:
-        self._plan, self._utilities = plan, utilities.best_first()
+    def __init__(self, utilities: Utilities, plan: Plan, brief: bool = False) -> None:
+        self._plan, self._utilities = plan, rivals(plan.fitted, utilities)
+        self._budget = BRIEF if brief else MAX_WORK
         self.tolerance = evppi.tolerance(plan.fitted, utilities)
         self._links = [batch.distribution.names for line in plan.lines for batch in line]
         self._preposterior = Preposterior(plan.fitted, self._utilities, self._links)
@@ -27,7 +30,7 @@ class Appraisal:
         if evpi <= self.tolerance:
             return Estimate(0.0, evpi and self.tolerance)
         best, draws = Estimate(0.0, np.inf), plan.draws()
-        for estimate in self._screened(draws).estimates(draws):
+        for estimate in self._screened(draws).estimates(draws, self._budget):
             best = estimate if estimate.error <= 2 * best.error else best
             beaten = best.value + best.error < to_beat
             if best.error <= self.tolerance * (2 if beaten else MARGIN):
@@ -39,9 +42,9 @@ class Appraisal:
     def _screened(self, draws: list[Draw]) -> Preposterior:
         """Of many actions, only those that a trial run of these draws brings near the lead."""
         actions = len(self._utilities.payoffs)
-        if actions <= FEW_ACTIONS or 2 * len(rivals := self._preposterior.rivals(draws)) > actions:
+        if actions <= FEW_ACTIONS or 2 * len(near := self._preposterior.rivals(draws)) > actions:
             return self._preposterior
-        return Preposterior(self._plan.fitted, self._utilities.among(rivals), self._links)
+        return Preposterior(self._plan.fitted, self._utilities.among(near), self._links)
 
     def curve(self, price: float) -> dict[int, Estimate]:
         """The EVSI at each size that a search for the highest net gain tries, 0 among them."""

@@ -24,7 +24,6 @@ from gridbayes.inference.sample import Estimate, pooled
 from gridbayes.numerics.special import ndtri
 
 DATA_SETS = 256  # in each replicate, at first
-MAX_WORK = 2.5e8  # of one round on one replicate, in data sets times points; a few seconds in all
 MAX_NUMBERS = 2**21  # combined data sets times terms, in one replicate
 MAX_ROUNDS = 14
 COMBINATIONS = 4  # of the groups' data sets, for each data set of one group
@@ -64,7 +63,7 @@ class Preposterior:
             for leader, group in self._groups.items()
         }
 
-    def estimates(self, draws: Sequence[Draw]) -> Iterator[Estimate]:
+    def estimates(self, draws: Sequence[Draw], budget: float) -> Iterator[Estimate]:
         """Each round has more points if those limit the accuracy, and otherwise more data sets."""
         if not (plans := self._by_group(draws)):
             yield Estimate(0.0, 0.0)
@@ -73,7 +72,7 @@ class Preposterior:
         # Too few points add noise as well as optimism, so they double now and then in any case.
         period = 2 if all(map(_is_lone, plans.values())) else 3
         for turn in range(MAX_ROUNDS):
-            posterior_means = self._posterior_means(plans, level, n, turn)
+            posterior_means = self._posterior_means(plans, level, n, turn, budget)
             if posterior_means is None:
                 return
             in_sample, held_out, coarser = self._gains(
@@ -109,7 +108,7 @@ class Preposterior:
         return plans
 
     def _posterior_means(
-        self, plans: Mapping[str, list[Draw]], level: int, n: int, turn: int
+        self, plans: Mapping[str, list[Draw]], level: int, n: int, turn: int, budget: float = np.inf
     ) -> dict[str, PosteriorMeans] | None:
         """None past the budget, though the two rounds of a first estimate are always allowed."""
         posterior_means = {}
@@ -123,7 +122,7 @@ class Preposterior:
             points, nodes = len(replicates[0].p), sum(len(outcomes.nodes) for outcomes in plan)
             each = points * (1 + TERM_COST * len(self._groups[leader].terms)) + DRAW_COST * nodes
             work = points * nodes * NODE_COST + (not lone) * n * each
-            if turn > 1 and work > MAX_WORK:
+            if turn > 1 and work > budget:
                 return None
             posterior_means[leader] = (
                 listed(replicates, plan[0])

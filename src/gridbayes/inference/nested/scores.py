@@ -20,6 +20,7 @@ from gridbayes.inference.product import nested_scores
 
 ACTIVE = 2  # directions; a lattice in more has too few draws for each value of θ
 INACTIVE = 0.2  # the most of the gradients' squared length that may lie in the others
+IN_STEP = 16  # coordinates of one lattice; among many more, some pairs would move together
 PROBED = 2**20  # numbers that are drawn to find the gradients, at one value of θ or at several
 
 
@@ -63,6 +64,13 @@ def _smooth_parts(value: Value, known: Point) -> Iterator[Formula]:
 
 def scores(points: int, draws: int, dimensions: int, active: Array | None) -> tuple[Array, Array]:
     """Scores [dimension, replicate, point, draw], and their weights."""
+    if active is None and dimensions > 2 * IN_STEP:  # by Latin supercube sampling
+        first, weights = nested_scores(points, draws, IN_STEP, seed=2)
+        rng, normal = np.random.default_rng(0), np.empty((dimensions, *weights.shape))
+        for part in np.array_split(normal, range(IN_STEP, dimensions, IN_STEP)):
+            part[:] = first[: len(part)]
+            first = first[:, :, rng.permutation(points)][..., rng.permutation(draws)]
+        return normal, weights
     if active is None:
         return nested_scores(points, draws, dimensions, seed=2)
     leading, weights = nested_scores(points, draws, active.shape[1], seed=2)
