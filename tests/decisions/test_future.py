@@ -108,7 +108,7 @@ def test_averages_against_quadrature(fit, outcome, formula):
     fitted = fit(f"m ~ Uniform(1, 9); future y ~ {outcome}; action go: {formula}").fitted
     m = np.array([1.5, 6.2])
     with np.errstate(all="ignore"):
-        found = evaluate(*averaged(fitted, [fitted.problem.payoffs["go"]]), {"m": m})
+        found = evaluate(*averaged(fitted, [fitted.problem.payoffs["go"]])[0], {"m": m})
     for value, at in zip(found, m, strict=True):
         truth = OUTCOMES[outcome](at)
         if hasattr(truth, "pmf"):

@@ -12,6 +12,7 @@ from itertools import islice
 
 import numpy as np
 
+from gridbayes.analysis.blanket import given_the_rest, markov_blanket
 from gridbayes.analysis.existence import highest_moment
 from gridbayes.analysis.expectation import Expectation, Moments
 from gridbayes.analysis.propagation import Propagation
@@ -35,6 +36,7 @@ from gridbayes.inference.sample import MARGIN, Estimate
 TARGET = 0.01  # of the EVPI, for the worth of any information
 NOTHING = 3e-4  # of the payoffs' scale; a share of an EVPI below this is not worth chasing
 MAX_QUANTITIES = 8  # of a regression, whose grid must at least halve each
+FEWEST = 4000  # points; on fewer, replicates often agree by luck
 BATCH = 256  # parameters of one block that share their samples
 BRIEF = 2**15, 2**20  # points, and those times regressions, at which an unasked ranking stops
 MAX_NUMBERS = 2**25  # points times actions and quantities, in one sample
@@ -150,18 +152,31 @@ class PartialInformation:
         actions, formulas = _needs(payoffs, pending)
         n, rough = len(actions), pending
         separable = all(isinstance(b, Marginalising) for b in self._fitted.involved(*formulas))
-        propagation = Propagation(self._fitted, formulas, 1, lambda mine: regret_of(0, mine[:n]))
+        members, blanket = markov_blanket(self._fitted, names(*formulas))
+        uses = {k: names(payoffs[k]) for k in actions}
+        propagation = Propagation(
+            self._fitted, formulas + blanket, 1, lambda mine: regret_of(0, mine[:n])
+        )
         for level, sample in islice(enumerate(propagation.refinements()), first, None):
             replicates, weights, pieces = zip(*evaluated(propagation, sample), strict=True)
             p, values = np.concatenate(weights), np.hstack(pieces)
             replicate = np.repeat(replicates, list(map(len, weights)))
-            leads, known = dict(zip(actions, values[:n] - values[0], strict=True)), iter(values[n:])
+            own, known, given = np.split(values, [n, len(formulas)])
+            smooth = given_the_rest(replicate, p, given, own) if members else own
+            listed, rows = sample.exact or propagation.listed, iter(known)
             for each in pending:
-                x = [next(known) for _ in each.quantities]
+                x, mine = [next(rows) for _ in each.quantities], names(*each.quantities)
                 if each in rough:
-                    read = each.tabulate if sample.exact or propagation.listed else each.fit
-                    read(Points(replicate, p, np.array(x), [leads[k] for k in each.rivals]))
-            rough = [r for r in rough if not r.estimate.error <= MARGIN * self.tolerance]
+                    apart = (
+                        bool(mine) and mine <= members and mine.isdisjoint(uses[k])
+                        for k in each.rivals
+                    )
+                    places = zip(apart, np.searchsorted(actions, each.rivals), strict=True)
+                    u = [(smooth if is_apart else own)[i] for is_apart, i in places]
+                    points = Points(replicate, p, np.array(x), [y - u[0] for y in u])
+                    (each.tabulate if listed else each.fit)(points)
+            if len(p) >= FEWEST or listed:
+                rough = [r for r in rough if not r.estimate.error <= MARGIN * self.tolerance]
             spent = len(p) / (4 if separable else 1), len(p) * len(rough)
             if not rough or np.greater_equal(spent, self._most).any():
                 break

@@ -8,13 +8,15 @@ Inside it, arrays have the outcome's nodes as a first axis.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from gridbayes.analysis.future_regression import Regressed
 from gridbayes.analysis.interpolant import interpolated
 from gridbayes.belief import Array
-from gridbayes.errors import FitError
 from gridbayes.families.distribution import Distribution
 from gridbayes.families.transform import Transform, infinite
 from gridbayes.formula.operations import rule_of
@@ -30,6 +32,7 @@ from gridbayes.formula.tree import (
     names,
     parts,
     substitute,
+    summands,
 )
 from gridbayes.inference.fitted import Fitted
 from gridbayes.numerics.special import ndtr
@@ -47,17 +50,33 @@ NEGLIGIBLE = 1e-16  # the chance of a value at which that sum may stop
 MAX_VALUES = 20_000  # of a discrete outcome; one with more is integrated like a continuous one
 CHUNK = 2**18  # nodes times points that are held at once
 KEPT = 2**22  # weights, since each action asks for the same ones
-MAX_NODES = PANEL_NODES**3  # at each point, over all the outcomes that one term joins
+MAX_NODES = 2**16  # at each point, over all the outcomes that one term joins
 HALVINGS = 12  # of a panel, at most, in seeking a crossing
 STRAIGHT = 1e-4  # the bend, as a share of the rise, at which false position is exact enough
 LARGEST_LOG = 700  # whose exponential does not overflow
 
 
-def averaged(fitted: Fitted, formulas: list[Value]) -> list[Value]:
-    for name, of in reversed(list(fitted.future.items())):
-        if name in names(*formulas):
-            formulas = list(map(_Outcome(fitted, name, of).average, formulas))
-    return formulas
+class _TooMany(Exception):
+    """Outcomes in one term, for quadrature."""
+
+
+def averaged(fitted: Fitted, formulas: list[Value]) -> tuple[list[Value], float]:
+    """Also the error, over its target, of terms that had to be regressed (`future_regression`)."""
+    outcomes = [_Outcome(fitted, name, of) for name, of in reversed(fitted.future.items())]
+
+    def exactly(term: Value) -> Value | None:
+        with suppress(_TooMany):
+            return reduce(lambda value, outcome: outcome.average(value), outcomes, term)
+        return None
+
+    found = list(map(exactly, formulas))
+    if not (hard := [i for i, formula in enumerate(found) if formula is None]):
+        return found, 0.0
+    terms = [[(term, exactly(term)) for term in summands(formulas[i])] for i in hard]
+    rest = Regressed(fitted, [add([term for term, x in own if x is None]) for own in terms])
+    for i, own, regressed in zip(hard, terms, rest.formulas, strict=True):
+        found[i] = add([regressed, *(x for _, x in own if x is not None)])
+    return found, rest.shortfall
 
 
 class Panels(NamedTuple):
@@ -129,11 +148,7 @@ class _Integral:
         self._inner = max(inner, default=1)
         self.nodes: float = self._inner * outcome.nodes
         if self.nodes > MAX_NODES:
-            raise FitError(
-                "A payoff joins too many future outcomes other than by adding or multiplying "
-                "them: about 3 can be averaged out, or 19 that are 0 or 1. Give their total a "
-                "distribution of its own."
-            )
+            raise _TooMany
 
     def __call__(self, *args: Array) -> Value:
         shape = np.broadcast_shapes(*map(np.shape, args))

@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridbayes.analysis.rare_events import quantiles
 from gridbayes.belief import Array
 from gridbayes.families.transform import Transform
 from gridbayes.formula.program import Program
 from gridbayes.formula.properties import bounds
 from gridbayes.formula.tree import Operation, Value, Variable, apply, names
 from gridbayes.inference.fitted import Fitted
-from gridbayes.numerics.resampling import systematic
+from gridbayes.numerics.resampling import quantiles, systematic
 
 NODES = {1: 256, 2: 56}  # along each axis, by the number of axes
 COVERED = 1e-16  # points with less probability than this may lie outside the range

@@ -20,7 +20,7 @@ from gridbayes.inference.product import Source
 from gridbayes.inference.sample import WeightedSample
 from gridbayes.numerics import gaussian_mixture
 from gridbayes.numerics.gaussian_mixture import ROOM, Gaussian
-from gridbayes.numerics.resampling import inverse_cdf
+from gridbayes.numerics.resampling import quantiles
 from gridbayes.numerics.special import expit
 
 SEARCH_POINTS = 512  # in each replicate of a round, and more with many dimensions
@@ -175,8 +175,3 @@ class Blur:
 def _quartiles(sample: WeightedSample, formula: Value) -> Array:
     x = np.broadcast_to(evaluate(formula, sample.values), sample.p.shape)
     return quantiles(sample.p * np.isfinite(x), x, np.array([0.25, 0.5, 0.75]))
-
-
-def quantiles(p: Array, x: Array, levels: Array) -> Array:
-    order = np.argsort(x, axis=None)
-    return np.asarray(x.ravel()[order[inverse_cdf(p.ravel()[order], levels)]])

@@ -104,14 +104,14 @@ class Perturbation:
         self._count = int(np.clip(DRAWS * HUGE // largest, FEWEST, most))
 
     def effect(self, node: Parameter, priors: Priors) -> Effect:
-        problem = self.fitted.problem.with_priors(priors)
-        validity.check(problem)
         changed = {self.fitted.approximation_of[name] for name in node.members}
         if not all(map(is_cheap, changed)) and (found := self._reweighted(node, priors)):
             return found
+        problem = self.fitted.problem.with_priors(priors)
+        validity.check(problem)
         refit = solve(problem, (a for a in self.fitted.approximations if a not in changed))
         before, after = (self._quantiles(fit) for fit in (self.fitted, refit))
-        best = weigh(refit, hindsight=False).contenders() if self.utilities else []
+        best = weigh(refit, self.utilities).contenders() if self.utilities else []
         return self._effect(before, after, best)
 
     def _reweighted(self, node: Parameter, priors: Priors) -> Effect | None:
@@ -130,7 +130,7 @@ class Perturbation:
             return None
         # The same draws give both answers, so that most of their noise cancels in the change.
         even = np.full(self._count, 1 / self._count)
-        before, after = (self._weighted_quantiles(w) for w in (even, weights))
+        before, after = self._before, self._weighted_quantiles(weights)
         if not self.utilities:
             return self._effect(before, after, [])
         changes = [np.sum((weights - even) * evaluate(u, self._draws)) for u in self._payoffs]
@@ -146,8 +146,7 @@ class Perturbation:
 
     def _effect(self, before: Array, after: Array, best: list[int]) -> Effect:
         """From the quantiles [parameter, level] of the watched parameters."""
-        widths = [self.fitted.approximation_of[n].summaries[n].width for n in self.watched]
-        moves = after[:, 1] - before[:, 1]
+        widths, moves = self._widths, after[:, 1] - before[:, 1]
         shifts = np.nan_to_num(moves / np.where(widths, widths, abs(moves)))
         stretches = np.nan_to_num(np.ptp(after, axis=1) / np.ptp(before, axis=1), nan=1, posinf=1)
         actions = list(self.fitted.problem.payoffs)
@@ -157,6 +156,10 @@ class Perturbation:
             [actions[i] for i in best],
         )
 
+    @cached_property
+    def _widths(self) -> list[float]:
+        return [self.fitted.approximation_of[n].summaries[n].width for n in self.watched]
+
     def _quantiles(self, fitted: Fitted) -> Array:
         summaries = (fitted.approximation_of[name].summaries[name] for name in self.watched)
         return np.array([[s.estimates[level].value for level in LEVELS] for s in summaries])
@@ -164,9 +167,17 @@ class Perturbation:
     def _weighted_quantiles(self, weights: Array) -> Array:
         """Each averaged over nearby levels, since a single one moves in steps from draw to draw."""
         centres = np.array(list(LEVELS.values()))[:, None]
-        levels = centres + WINDOW * np.minimum(centres, 1 - centres) * np.linspace(-1, 1, 101)
-        middles = ((np.cumsum(weights[i]) - weights[i] / 2, x) for i, x in self._sorted)
-        return np.array([np.interp(levels, at, x).mean(axis=1) for at, x in middles])
+        levels = centres + WINDOW * np.minimum(centres, 1 - centres) * np.linspace(-1, 1, 21)
+        order, starts, x = self._sorted
+        rows = 2 * np.arange(len(x))[:, None]  # laid end to end, for one interpolation
+        shares = np.add.reduceat(weights.take(order), starts, axis=1)
+        middles = np.cumsum(shares, axis=1) - shares / 2 + rows
+        at = np.clip(levels + rows[..., None], middles[:, :1, None], middles[:, -1:, None])
+        return np.asarray(np.interp(at, middles.ravel(), x.ravel()).mean(axis=2))
+
+    @cached_property
+    def _before(self) -> Array:
+        return self._weighted_quantiles(np.full(self._count, 1 / self._count))
 
     @cached_property
     def _draws(self) -> dict[str, Array]:
@@ -179,6 +190,8 @@ class Perturbation:
         return list(map(self.fitted.expanded, self.utilities.payoffs)) if self.utilities else []
 
     @cached_property
-    def _sorted(self) -> list[tuple[Array, Array]]:
-        """Each watched parameter's order of the draws, and its values in that order."""
-        return [(i := np.argsort(x), x[i]) for x in map(self._draws.__getitem__, self.watched)]
+    def _sorted(self) -> tuple[Array, Array, Array]:
+        """Each parameter's order of the draws, where runs of those start, and their middles."""
+        x = np.array([self._draws[name] for name in self.watched])
+        order, edges = np.argsort(x, axis=1), np.arange(FEWEST + 1) * self._count // FEWEST
+        return order, edges[:-1], np.take_along_axis(x, order[:, (edges[1:] + edges[:-1]) // 2], 1)

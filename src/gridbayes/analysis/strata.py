@@ -8,14 +8,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gridbayes.analysis.rare_events import quantiles
 from gridbayes.belief import Array
 from gridbayes.families.transform import Transform
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.properties import Range, switches
 from gridbayes.formula.tree import Value, Variable, names
 from gridbayes.inference.sample import MOMENT_TARGET, WeightedSample, pooled
-from gridbayes.numerics.resampling import systematic
+from gridbayes.numerics.resampling import quantiles, systematic
 
 TAIL = 0.02  # the chance on each side that is left to the aimed points
 UNSEEN = MOMENT_TARGET / 10  # the share of a moment that a plain sample may miss outright

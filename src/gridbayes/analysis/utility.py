@@ -68,6 +68,7 @@ class Utilities:
     evpi: float
     scale: float  # how much the best payoff varies or, if it is sure, the others
     shortfall: float = 0.0  # the regrets' and chances' error over its target, if that was missed
+    averaging: float = 0.0  # likewise, of averaging future outcomes out of the payoffs
 
     @property
     def regrets(self) -> Array:
@@ -107,10 +108,10 @@ class Hindsight(NamedTuple):
     points: int
 
 
-def weigh(fitted: Fitted, hindsight: bool = True) -> Utilities:
-    """Without `hindsight` there are no regrets and chances, which take most of the time."""
+def weigh(fitted: Fitted, like: Utilities | None = None) -> Utilities:
+    """With those of a `like` fit, its averages over future outcomes serve, and regrets are NaN."""
     actions, moments = fitted.problem.payoffs, []
-    payoffs = averaged(fitted, list(actions.values()))
+    payoffs, rough = (like.payoffs, 0.0) if like else averaged(fitted, list(actions.values()))
     for (action, written), payoff in zip(actions.items(), payoffs, strict=True):
         power = highest_moment(fitted, written)
         if not (power or highest_moment(fitted, written, proven=True)):
@@ -127,7 +128,8 @@ def weigh(fitted: Fitted, hindsight: bool = True) -> Utilities:
                 "`min` and `max`, or use priors with lighter tails."
             )
         moments.append(found)
-    return compare(fitted, payoffs, moments, hindsight)
+    utilities = compare(fitted, payoffs, moments, hindsight=not like)
+    return replace(utilities, averaging=rough * (rough > 1))
 
 
 def compare(

@@ -240,6 +240,9 @@ class Uniform(Family):
         low, high = self.args
         return np.log((x - low) / (high - low)), np.log((high - x) / (high - low))
 
+    def quantile(self, levels: Array) -> Value:
+        return self.args[0] + (self.args[1] - self.args[0]) * levels
+
     def moments(self) -> Pair:
         low, high = self.args
         return (low + high) / 2, np.square(high - low) / 12
@@ -337,6 +340,9 @@ class Exponential(Family):
     def log_tails(self, x: Value) -> Pair:
         return log1mexp(-self.args[0] * x), -self.args[0] * x
 
+    def quantile(self, levels: Array) -> Value:
+        return -np.log1p(-levels) / self.args[0]
+
     def moments(self) -> Pair:
         return 1 / self.args[0], 1 / np.square(self.args[0])
 
@@ -364,6 +370,9 @@ class Weibull(Family):
         shape, scale = self.args
         hazard = np.exp(shape * (np.log(x) - np.log(scale)))
         return log1mexp(-hazard), -hazard
+
+    def quantile(self, levels: Array) -> Value:
+        return self.args[1] * (-np.log1p(-levels)) ** (1 / self.args[0])
 
     def moments(self) -> Pair:
         shape, scale = self.args

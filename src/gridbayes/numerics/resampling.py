@@ -21,6 +21,12 @@ def inverse_cdf(weights: Array, levels: Array) -> Array:
     return np.asarray(running.searchsorted(levels * running[-1]))
 
 
+def quantiles(p: Array, x: Array, levels: Array) -> Array:
+    """Of values x with weights p."""
+    order = np.argsort(x, axis=None)
+    return np.asarray(x.ravel()[order[inverse_cdf(p.ravel()[order], levels)]])
+
+
 def scores_between(weights: Array) -> Array:
     """The normal score of the running share at each boundary between two weights.
 

@@ -263,6 +263,11 @@ def decide(fitted: Fitted) -> Decision:
             "The expected payoffs are accurate, but the error of the regrets and of the chances of "
             f"being best is {found.shortfall:.1f} times its target. Weigh fewer actions."
         )
+    if found.averaging:
+        warn(
+            f"The error of averaging out the future outcomes is {found.averaging:.1f} times its "
+            "target. Join fewer of them in one payoff, or give their total a distribution."
+        )
     figures = (column.tolist() for column in (found.expected, found.regrets, found.p_best))
     actions = dict(zip(payoffs, map(belief.Action, *figures), strict=True))
     return Decision(ReadOnly(actions), found, fitted)

@@ -66,9 +66,14 @@ class Appraisal:
             step = 4 if size > 4 * SMALL else 2
             size = size // step if tried[size].value > max(map(net, tried)) else 0
         # The net gain is so flat at its peak that a size within 2**0.25 of the best will do.
-        for ratio in (2, 2**0.5):
+        for _ in range(1 + (max(tried, key=net) <= SMALL)):
             best = max(tried, key=net)
-            near = range(best // 2, 2 * best) if best <= SMALL else (best / ratio, best * ratio)
-            for other in near:
-                attempt(round(other))
+            for other in range(best // 2, 2 * best) if best <= SMALL else (best // 2, 2 * best):
+                attempt(other)
+        around, best = sorted(tried)[1:], max(tried, key=net)
+        if best > SMALL and 0 < (i := around.index(best)) < len(around) - 1:
+            near = around[i - 1 : i + 2]
+            bend, slope, _ = np.polyfit(np.log2(near) - np.log2(best), list(map(net, near)), 2)
+            if abs(step := -slope / (2 * bend)) > 0.25:  # to the top of a parabola
+                attempt(round(best * 2**step))
         return dict(sorted(tried.items()))

@@ -52,6 +52,7 @@ AIM, MOST_GROWTH = 0.6, 6  # a subsample grows to leave this share of the room, 
 FAIR_TRIAL, HOPELESS = 3, 10  # rounds after which a moment that errs so many targets is given up
 DRAWS = 64  # for each value of θ: enough for a lattice of their own, and cheaper than more θ
 THINNED = 16  # times fewer values of θ than in its own sample, whose error must not lead
+RECENT, MAX_KEPT = 6, 2**22  # samples that are kept, and the numbers in each
 TYPICAL = 8  # values of θ in each replicate, at which formulas are probed
 FIRST_POINTS = 2**12  # in each replicate of a sample with inner parameters
 
@@ -66,6 +67,7 @@ class NestedApproximation:
         self.method = f"{integral.method}, and {outer.method} for the rest"
         self.log_evidence = Estimate(outer.log_evidence.value, outer.log_evidence.error + doubt)
         self._outer_names = list(outer.summaries)
+        self._recent: dict[object, WeightedSample] = {}
         self._ranges = {name: outer.block.ranges[name] for name in outer.summaries}
         self._populations: list[Population] = []
         self._subsample = lru_cache(maxsize=4)(Population.take)
@@ -218,7 +220,11 @@ class NestedApproximation:
         draws = int(np.clip(n // 64, 1, DRAWS))
         active = active_subspace(sampler, self._outer_points(TYPICAL)[1], focus) if focus else None
         while True:
-            yield self._sample(sampler, n // draws, draws, active)
+            key = tuple(inner), n, draws, active is not None and active.tobytes()
+            sample = self._recent.pop(key, None) or self._sample(sampler, n // draws, draws, active)
+            if sample.p.size * len(sample.values) <= MAX_KEPT:  # the next figure may ask the same
+                self._recent = dict([*self._recent.items(), (key, sample)][-RECENT:])
+            yield sample
             n *= 2
             costly = REPLICATES * n * (sampler.cost / draws + sampler.draw_cost) > MAX_WORK
             draws *= 2 if draws < n // 256 and (costly or draws < DRAWS) else 1

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.formula.operations import rule_of
+from gridbayes.formula.operations import OPERATIONS
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.tree import Formula, Value, parts
 from gridbayes.inference.latent import Point
@@ -55,11 +55,15 @@ def active_subspace(
 def _smooth_parts(value: Value, known: Point) -> Iterator[Formula]:
     """The largest that have no jump or kink, and only these variables."""
     if isinstance(value, Formula) and not value.by_row:
-        if value.names <= known.keys() and not any(rule_of(p.op).rests for p in parts(value)):
+        if value.names <= known.keys() and all(map(_is_smooth, parts(value))):
             yield value
         else:
             for arg in value.args:
                 yield from _smooth_parts(arg, known)
+
+
+def _is_smooth(part: Formula) -> bool:
+    return not part.args or (part.op in OPERATIONS and not OPERATIONS[part.op].rests)
 
 
 def scores(points: int, draws: int, dimensions: int, active: Array | None) -> tuple[Array, Array]:
