@@ -1,6 +1,7 @@
 """Running a formula in predictors on columns of data, in single or double precision."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,19 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.formula.logarithms import log_rising
 from gridbayes.formula.program import Program
-from gridbayes.formula.tree import Formula, Operation, Value, Variable, by_row, softplus
+from gridbayes.formula.tree import Formula, Operation, Value, Variable, by_row, recorded, softplus
 from gridbayes.numerics.special import betaln, expit
+
+OVERFLOW = 80  # of exp, in single precision
+
+
+@recorded
+def _softplus(x: Array) -> Value:
+    if not x.max(initial=0) < OVERFLOW:
+        return softplus(x)
+    y = np.exp(x)
+    y += 1
+    return np.log(y, out=y)
 
 
 def _log_gamma(x: Value) -> Value:
@@ -21,13 +33,14 @@ def _log_gamma(x: Value) -> Value:
 
 # In single precision NumPy's exp and log are some ten times quicker than these functions.
 QUICKER: dict[Operation, Operation] = {
-    softplus: lambda x: np.maximum(np.log(1 + np.exp(np.minimum(x, 30.0))), x),
+    softplus: _softplus,
     expit: lambda x: 1 / (1 + np.exp(-x)),
     betaln: lambda a, b: _log_gamma(a) + _log_gamma(b) - _log_gamma(a + b),
     log_rising: lambda x, k: _log_gamma(x + k) - _log_gamma(x),
 }
 
 
+@cache
 def predictor(i: int) -> Variable:
     return Variable(f"predictor {i}")
 

@@ -5,8 +5,8 @@ times, and otherwise one.
 """
 
 from collections.abc import Hashable, Iterator, Sequence, Set
-from functools import cache, cached_property
-from typing import Any, NamedTuple, cast
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,7 @@ from gridbayes.inference.latent import Design, Layout, Point, on_rows
 from gridbayes.numerics.batched import SumByLabel
 from gridbayes.numerics.differences import REACH
 
-TILE = 2**16  # numbers that fit the cache
+TILE = 2**17  # numbers that fit the cache
 FOR_BLAS = 32  # draws that repay the reading of a wide design matrix
 
 
@@ -108,7 +108,7 @@ class RowFunction:
             not (design.touches_effects or any(by_row(v) for term in each for v in term))
             for design, each in zip(self.designs, terms, strict=True)
         ]
-        self._parts = cache(self._parts_in)
+        self._parts: dict[Any, list[list[Part]]] = {}  # by precision
 
     def _parts_in(self, dtype: Any) -> list[list[Part]]:
         def parts(design: Design, columns: int | None) -> Iterator[Part]:
@@ -122,15 +122,15 @@ class RowFunction:
                 matrix = dense[0, :, :columns].astype(dtype) if used else None
                 yield Part(factor, Program(factor), matrix, plates)
 
-        return [
-            list(parts(design, 1 if narrow else None))
-            for design, narrow in zip(self.designs, self._narrow, strict=True)
-        ]
+        if dtype not in self._parts:
+            pairs = zip(self.designs, self._narrow, strict=True)
+            self._parts[dtype] = [list(parts(d, 1 if narrow else None)) for d, narrow in pairs]
+        return self._parts[dtype]
 
     def predictors(self, draws: Draws, dtype: Any = np.float64) -> list[Array]:
         """One that all rows share has a last axis of 1."""
         found = []
-        for design, parts in zip(self.designs, self._parts(dtype), strict=True):
+        for design, parts in zip(self.designs, self._parts_in(dtype), strict=True):
             pieces = []
             for part in parts:
                 early, late = part.scales(draws.scales)
@@ -139,9 +139,12 @@ class RowFunction:
                     pieces.append(_scaled(dense @ part.dense, late)[None])
                 for k, data in part.grouped:
                     effects = _scaled(draws.effects[k], early).astype(dtype, copy=False)
-                    pieces.append(_scaled(_scaled(effects.take(design.labels, axis=2), data), late))
+                    pieces.append(_scaled(_scaled(self._on_rows(effects, design), data), late))
             found.append(_added(pieces))
         return found
+
+    def _on_rows(self, effects: Array, design: Design) -> Array:
+        return effects.take(design.labels, axis=2)
 
     def stacked(self, draws: Draws) -> Array:
         """[predictor, draw, row], with one node."""
@@ -205,19 +208,27 @@ class RowDensity(RowFunction):
             else:
                 shared.append(own.sum() * piece)
         self._of_scales = Program(add(shared))
-        self._programs, self._slopes = cache(self._programs_in), cache(self._slopes_in)
+        self._programs = {
+            dtype: [(OnColumns(piece, dtype), own.astype(dtype)) for piece, own in self.pieces]
+            for dtype in (np.float32, np.float64)
+        }
+        self._slopes: dict[Any, dict[int, OnColumns]] = {}
         if self.labels is not None:
             self._by_label = SumByLabel(self.labels, layout.G, axis=-1)
+            self._sizes = np.bincount(self.labels, minlength=layout.G)
 
-    def _programs_in(self, dtype: Any) -> list[tuple[OnColumns, Array]]:
-        return [(OnColumns(piece, dtype), own.astype(dtype)) for piece, own in self.pieces]
+    def _on_rows(self, effects: Array, design: Design) -> Array:
+        return effects.repeat(self._sizes, axis=2)  # several times quicker than picking
 
     def _slopes_in(self, dtype: Any) -> dict[int, OnColumns]:
-        smooth = (
-            pair for pair in self.pieces if pair[0].op is not log_indicator
-        )  # a wall is level
-        total = add([own * piece if own.all() else times(own, piece) for piece, own in smooth])
-        return {i: OnColumns(derivative(total, predictor(i).name), dtype) for i in self.latent}
+        """In each latent predictor. Within its wall, an indicator is level."""
+        if dtype not in self._slopes:
+            smooth = (pair for pair in self.pieces if pair[0].op is not log_indicator)
+            total = add([own * piece if own.all() else times(own, piece) for piece, own in smooth])
+            self._slopes[dtype] = {
+                i: OnColumns(derivative(total, predictor(i).name), dtype) for i in self.latent
+            }
+        return self._slopes[dtype]
 
     def tiles(self, n: int, each: int = 1) -> list[slice]:
         """Of n draws that take so many numbers a row."""
@@ -231,7 +242,7 @@ class RowDensity(RowFunction):
         total = np.zeros(n) + self._of_scales(draws.scales)
         for tile in self.tiles(n, nodes if by_label else 1):
             predictors, rows = self.predictors(draws.take(tile), dtype), []
-            for program, weights in self._programs(dtype):
+            for program, weights in self._programs[dtype]:
                 values = program(predictors)
                 if by_label:
                     rows.append(values * weights)
@@ -253,7 +264,7 @@ class RowDensity(RowFunction):
         """Of the log density in x, at draws with one node."""
         for tile in self.tiles(len(draws.dense)):
             predictors = self.predictors(draws.take(tile), dtype)
-            for i, slope in self._slopes(dtype).items():
+            for i, slope in self._slopes_in(dtype).items():
                 slopes = np.broadcast_to(slope(predictors), (*predictors[i].shape[:2], self.rows))[
                     0
                 ]
@@ -261,7 +272,7 @@ class RowDensity(RowFunction):
 
     def add_transposed(self, total: Draws, i: int, slopes: Array) -> None:
         """The chain rule, from slopes [draw, row] in a predictor to those in x and in its 1."""
-        for part in self._parts(cast(Any, slopes.dtype.type))[i]:
+        for part in self._parts_in(slopes.dtype.type)[i]:
             early, late = part.scales(total.scales)
             own = _scaled(slopes, late)
             if part.dense is not None:

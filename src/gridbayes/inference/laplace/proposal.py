@@ -88,7 +88,9 @@ class Proposal:
         found = self.at(u, z, *self.standard_nodes(within))
         log_volume = log_volume[:, None] + np.square(z).sum(axis=2) / 2
         log_weights = found.log_weights + log_volume.ravel() + (d + dense) * LOG_ROOT_2_PI
-        return found._replace(log_weights=np.fmax(log_weights, -np.inf), scores=scores)
+        return found._replace(
+            log_weights=np.where(log_weights < np.inf, log_weights, -np.inf), scores=scores
+        )
 
     def variates(self, n: int, draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Normals z[N, draw, P], and [q, N × draw, G] for `standard_nodes`: normal, or else uniform

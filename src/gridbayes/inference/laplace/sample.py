@@ -19,7 +19,7 @@ from gridbayes.numerics.threads import in_order
 
 RUNS = 8  # replicates: the worst of many parameters' errors needs more than a small block's four
 FIRST_SIZES, MAX_SIZE = (256, 1024), 2**18  # draws in each replicate
-FIRST_WORK = 1.5e7  # row evaluations; in a smaller first stage Python's overhead would lead
+FIRST_WORK = 1.3e7  # row evaluations; in a smaller first stage Python's overhead would lead
 FEWEST_SCALES = 32  # values of φ in each replicate
 MAX_DRAWS = 64  # for each value of φ
 MAX_WORK = 1.8e9  # row evaluations; some ten seconds on two cores

@@ -12,7 +12,8 @@ from gridbayes.numerics.differences import stencil
 
 LONG_WAY, LONG_TAIL = 3.5, 5.0  # a label has a long tail if so far out its weight grows so much
 OTHER_NOISE = 0.04  # the usual variance that no number of nodes removes
-RADIAL, MOST_RADIAL = 0.5, 0.2  # times the log weights' variance
+SLIGHT = 0.1  # a variance of the log weights to which heavier tails would only add
+RADIAL, MOST_RADIAL = 0.5, 0.2  # their strength, for each unit of variance beyond that
 RADIAL_REACH = 16  # among many more coefficients than this, no one tail shows in the radius
 TRIALS = 32  # pairs of draws by which a number of nodes is judged
 NODES = {1: (1, 3, 4, 6, 10), 2: (1, 8, 16, 32, 64), 3: (1, 32, 64, 128)}  # by effects a label
@@ -60,7 +61,7 @@ def with_skewness(proposal: Proposal, u: Array) -> Proposal:
     return proposal
 
 
-def with_nodes(proposal: Proposal, u: Array, wide: Array, skewed: bool = False) -> Proposal:
+def with_nodes(proposal: Proposal, u: Array, wide: Array, needed: bool) -> Proposal:
     """With the number of nodes that makes an effective draw cheapest. `wide` is a large φ."""
     _, dense, q, labels = proposal.shape
     if q not in NODES:
@@ -70,7 +71,7 @@ def with_nodes(proposal: Proposal, u: Array, wide: Array, skewed: bool = False) 
     shares = proposal.at(
         wide[None], np.zeros((1, 1, dense)), far, np.square(far).sum(axis=0) / 2
     ).shares
-    fewest = 2 * int(skewed or (shares[1:] > LONG_TAIL * shares[0]).any())
+    fewest = 2 * int(needed or (shares[1:] > LONG_TAIL * shares[0]).any())
     rng, options = np.random.default_rng(0), []
     for nodes in NODES[q][fewest:]:
         option = replace(proposal, nodes=nodes)
@@ -80,9 +81,8 @@ def with_nodes(proposal: Proposal, u: Array, wide: Array, skewed: bool = False) 
         even, odd = (np.var(logs[:TRIALS] + side * logs[TRIALS:]) / 2 for side in (1, -1))
         noise = OTHER_NOISE + np.exp(min(even, 50)) * np.cosh(min(odd, 50)) - 1
         cost = option.costs[1] + option.costs[0] / 8
-        # Nodes also average out each effect's own summaries.
-        options.append((noise * cost * (2 if nodes == 1 else 1), nodes))
-        if not min(options)[0] > 2 * OTHER_NOISE * cost:  # more nodes would not pay
+        options.append((noise * cost, nodes))
+        if not min(options)[0] > 1.25 * OTHER_NOISE * cost:  # more nodes would not pay
             break
     return replace(proposal, nodes=min(options)[1])
 
@@ -91,8 +91,8 @@ def with_heavier_tails(proposal: Proposal) -> Proposal:
     """The less the dense coefficients are Gaussian, the likelier they all stray at once."""
     if not (dense := proposal.shape[1]):
         return proposal
-    z, _ = proposal.variates(1, 2 * TRIALS, np.random.default_rng(0))
+    z, within = proposal.variates(1, 2 * TRIALS, np.random.default_rng(0))
     places = proposal.copula.diagonal([-1.5, 1.5] if proposal.shape[0] else [0])
-    variance = np.mean([log_weights_at(proposal, u, z[0]).var() for u in places])
-    misfit = np.fmin(RADIAL * variance, MOST_RADIAL)
+    variance = np.mean([log_weights_at(proposal, u, z[0], within).var() for u in places])
+    misfit = np.fmax(np.fmin(RADIAL * (variance - SLIGHT), MOST_RADIAL), 0)
     return replace(proposal, radial=float(misfit * min(1, RADIAL_REACH / dense)))

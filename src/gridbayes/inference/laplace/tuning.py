@@ -106,9 +106,11 @@ def for_latent_model(block: Block, model: LatentModel) -> tuple[Proposal, dict[s
     proposal = Proposal(rest, copula, stand_in)
     wider = copula.diagonal(WIDER if len(u) else WIDER[:1])
     proposal = with_skewness(with_quickest_arithmetic(proposal), u)
-    proposal = _with_skews(with_nodes(proposal, u, wider[len(wider) // 2]), wider)
+    # A label's own long tail needs nodes, as under a prior that is not Normal or within a skew.
+    tilted = any(line.labels is not None for line in model.densities if line not in model.sites)
+    proposal = _with_skews(with_nodes(proposal, u, wider[len(wider) // 2], tilted), wider)
     if proposal.skews and proposal.nodes == 1 and model.layout.q:
-        proposal = _with_skews(with_nodes(replace(proposal, skews=()), u, u, skewed=True), wider)
+        proposal = _with_skews(with_nodes(replace(proposal, skews=()), u, u, True), wider)
     return adapted(with_heavier_tails(proposal)), powers
 
 
