@@ -9,6 +9,15 @@ from scipy.interpolate import CubicSpline
 
 import gridbayes as gb
 from gridbayes.inference.batch.approximation import METHOD
+from gridbayes.inference.batch.blocks import LikeBlocks
+from gridbayes.inference.batch.grid import Grid
+from gridbayes.inference.batch.marginals import GRIDS, Marginal
+from gridbayes.inference.batch.modes import log_mass
+from gridbayes.language.parser import parse
+from gridbayes.model.block import split
+from gridbayes.model.problem import bind
+from gridbayes.model.roles import Roles
+from gridbayes.model.selection import Selection
 from gridbayes.results import segments
 from gridbayes.results.answers import answer as answer_of
 
@@ -207,10 +216,12 @@ def test_actions_that_are_lines_in_one_quantity(together):
         ("", "p[A] > 0.1 and p[A] > 0.1"),
         ("", "p[A] > p[B] and p[A] + p[B] > 0.2"),
         ("", "(p[A] - 0.12) ** 2 > 0.0001"),
+        ("", "p[A] > p[B] and p[A] > 0.2 - 50 * (p[C] - 0.12) ** 2"),
         ("", "floor(10 * p[A]) > 0.5"),
         ("", "abs(p[A] - p[B]) > 0.01"),
         ("; x = 1 / (p[A] - p[B] + 0.9)", "p[A] > 0"),
         ("; x = exp(1 / (p[A] + 1e-9) / 1000 - log(p[A]) / 1000)", "p[A] > 0"),
+        ("; action a: p[A]; action b: p[B]; action c: 0.2 - 50 * (p[C] - 0.12) ** 2", "p[A] > 0"),
         ("; action one: p[A]; action same: p[A]; action other: p[B]", "p[A] > 0"),
     ],
 )
@@ -229,12 +240,26 @@ def clusters(*parts):
     ("prior", "parts"),
     [
         ("Flat()", [(0, 8), (60, 8)]),
-        ("Normal(0, 100)", [(-1, 5), (53, 6), (57, 1), (62, 4)]),
+        ("Normal(0, 100)", [(-1.1, 7), (35, 2), (54.2, 7)]),
     ],
 )
 def test_a_cluster_far_from_the_first_mode_is_not_missed(together, prior, parts):
     found = together(f"y ~ Cauchy(m, 0.2); m ~ {prior}", clusters(*parts))
     assert list(found) == list(range(1, COUNT))
+
+
+def test_a_line_that_outliers_of_high_leverage_hide_is_not_missed(together):
+    x = [7.5, 7.8, 10.3, 8.2, 0.7, 1.5, 0.3, -0.4, -0.3, -1, 0.3, 1.1, 0.6, 0.8, 0.7, 2]
+    y = [-8.6, -9.2, -9.6, -9.2, 1, 3.4, 0.8, -0.9, -0.3, -1.8, 0.2, 2.4, 0.9, 1.8, 1.8, 4.3]
+    data = {"g": rows(16), "x": np.tile(x, COUNT), "y": np.tile(y, COUNT)}
+    model = "y ~ StudentT(3, a + b * x, 0.3); a ~ Normal(0, 50); b ~ Normal(0, 50)"
+    assert together(model, data) == {}
+
+
+def test_a_narrow_mode_where_the_data_alone_would_put_it_is_not_missed():
+    y = np.tile(np.tile(NOISE, 4), COUNT) + 100 * (rows(64) == 0)
+    model = "y ~ Normal(m[g], s[g])\nm[g] ~ Normal(0, 4.5)\ns[g] ~ HalfNormal(100)"
+    assert gb.fit(model, {"g": rows(64), "y": y})["m[0]"].mean > 99
 
 
 def test_a_curve_that_fits_either_end_of_the_data_is_not_taken_for_one(together):
@@ -339,3 +364,23 @@ def test_few_rows_make_a_funnel_and_far_tails(together):
         assert all(map(is_near, answer["probabilities"].values(), [m.sf(0), s.cdf(0.4)]))
         regret = answer["decision"]["actions"]["go"]["expected_regret"]
         assert regret == pytest.approx(m.expect(lambda x: 1 - x, ub=1), abs=1e-3 * m.std())
+
+
+@pytest.mark.parametrize("prior", ["StudentT(3, 0, 1)", "Gamma(1, 1)"])
+def test_what_summing_out_long_tailed_or_skewed_parameters_loses_is_counted(prior):
+    line = "y ~ Normal(a[g] + (b[g] + c[g]) / 1e9, 1)\na[g] ~ Normal(0, 9)"
+    model = parse(f"{line}\nb[g] ~ {prior}\nc[g] ~ {prior}")
+    with np.errstate(all="ignore"):
+        like = LikeBlocks(*split(bind(Roles(model, Selection().read(MEANS)))))
+    mass, error = Marginal.of(like, {"a"}).masses(0, np.arange(COUNT)).sum(axis=1)
+    exact = stats.norm.pdf(MEANS["y"], 0, np.sqrt(82)) / np.exp(log_mass(like.modes))
+    assert (abs(mass - exact) <= error).all() and (error < 0.1 * mass).all()
+
+
+def test_the_errors_of_the_nodes_reach_the_quantiles():
+    nodes = GRIDS[1]
+    x, p = nodes.z[:, None], np.exp(nodes.log_weights - nodes.z**2 / 2)[:, None]
+    tilted = p * (1 + 0.01 * np.tanh(x))
+    grid = Grid(nodes, tilted / tilted.sum(), 0.01 * p / p.sum())
+    quantiles, errors = grid.quantiles(x, *grid.moments(x)[0])
+    assert (abs(quantiles[:, 0] - stats.norm.ppf(LEVELS)) < errors[:, 0]).all()

@@ -11,7 +11,7 @@ from gridbayes.formula.tree import Value
 from gridbayes.inference.approximation import Approximation
 from gridbayes.inference.batch.blocks import LikeBlocks
 from gridbayes.inference.batch.questions import Question, summaries
-from gridbayes.inference.sample import MOMENT_TARGET, Estimate, WeightedSample
+from gridbayes.inference.sample import Estimate, WeightedSample
 from gridbayes.inference.summary import Summary
 from gridbayes.inference.summary_table import SummaryTable
 from gridbayes.model.block import Block
@@ -54,14 +54,13 @@ class BatchApproximation:
 
 def parameters_of(like: LikeBlocks) -> tuple[list[SummaryTable], Array]:
     """Each plate's standard figures, and each label's log evidence [value or error, label]."""
-    tables, evidence = [], []
+    tables = []
     for node in like.block.nodes:
-        table, own = summaries(Question([like], node.variable, len(like.trusted)), like.trusted)
+        question = Question([like], node.variable, len(like.trusted))
+        table, evidence = summaries(question, like.trusted)
+        like.trusted &= np.isfinite(evidence[0])  # what spoils one parameter may spoil them all
         tables.append(table)
-        evidence.append(own)
-        # Each marginal has nodes of its own, and so their totals check each other.
-        like.trusted &= np.ptp(evidence, axis=0)[0] <= MOMENT_TARGET
-    return tables, np.where(like.trusted, np.mean(evidence, axis=0), np.nan)
+    return tables, evidence
 
 
 def solve_together(

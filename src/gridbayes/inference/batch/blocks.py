@@ -23,6 +23,7 @@ from gridbayes.numerics.newton import Maxima
 from gridbayes.numerics.runtime import quietly
 
 FEWEST = 24  # like blocks; fewer are as quick one by one
+OVERHEAD = 4  # the cost of a point apart from its rows, in row evaluations
 FAR = 150  # steps in a search from the prior
 
 
@@ -79,7 +80,7 @@ class LikeBlocks:
         self.trusted = np.concatenate(trusted)  # until a second mode or a failed figure is seen
         rows = sum(np.bincount(f.labels, minlength=len(everyone)) for f in self.effects.factors)
         evaluated = sum(chunk.of.integrand.rows_per_node for chunk in chunks)
-        self.cost = np.asarray(rows * evaluated / np.sum(rows))  # of one point, for each label
+        self.cost = np.asarray(OVERHEAD + rows * evaluated / np.sum(rows))  # of a label's one point
 
     def __reduce__(self) -> tuple[object, ...]:
         """Its programs cannot be pickled, and are made again."""

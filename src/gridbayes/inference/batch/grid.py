@@ -1,7 +1,7 @@
 """Expectations and tails on a product of trapezoid rules, for many posteriors at once.
 
 Arrays are [node, ..., node, row], with a row for each posterior. An error is how far a figure moves
-when every other node is left out, which overstates it, plus whatever the nodes may have missed.
+when every other node is left out, which overstates it, plus whatever may lie past the grid's edge.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,6 @@ POLYNOMIAL = np.linalg.inv(np.vander(STENCIL))
 LAST_TERMS = (3.6, 1.4)  # the most that the two highest coefficients add, each over the terms below
 HERMITE_ERROR = 1 / 384  # of a cubic between two nodes, for each unit of its fourth derivative
 LEVEL = 1e-6  # the fall from node to node that is assumed of terms that do not fall
-SHARP = np.exp(3)  # a peak's square over its neighbours' product, if its sd is 0.6 of a step
 ROUNDING = 1e-9  # sds by which a monotone function may seem to turn back
 GAP = 0.02  # a density under this, in units of one over the width, may lie between two modes
 TAIL = 1e-3  # of a line's probability, under which a running integral has few correct digits
@@ -43,22 +42,7 @@ class Grid:
         terms = np.where(self.p > 0, self.p * x, 0.0)
         sums = _halves(len(terms), terms.ndim - 1).T @ terms.reshape(-1, terms.shape[-1])
         doubt = np.where(self.p > 0, self.doubt * abs(x), 0.0).reshape(-1, len(sums.T)).sum(axis=0)
-        return sums.mean(axis=0), _spread(sums.T) + self.missed(terms) + doubt
-
-    def missed(self, terms: Array) -> Array:
-        """For each row, what a sum may lose past the edge, or in a ridge between nodes."""
-        at = self._sharp_peaks
-        return _beyond(terms) + np.bincount(at[-1], abs(terms[at]), terms.shape[-1])
-
-    @cached_property
-    def _sharp_peaks(self) -> tuple[Array, ...]:
-        """As in the neck of a funnel, where the even and the odd nodes may be equally wrong."""
-        sharp = np.zeros(self.p.shape, bool)
-        for axis in range(self.p.ndim - 1):
-            p, mine = np.moveaxis(self.p, axis, 0), np.moveaxis(sharp, axis, 0)[1:-1]
-            before, here, after = p[:-2], p[1:-1], p[2:]
-            mine |= (here > before) & (here >= after) & (here * here > SHARP * before * after)
-        return np.unravel_index(np.flatnonzero(sharp), sharp.shape)
+        return sums.mean(axis=0), _spread(sums.T) + _beyond(terms) + doubt
 
     def moments(self, x: Array) -> tuple[Array, Array]:
         """Values and errors [mean or sd, row]."""
@@ -97,7 +81,7 @@ class Lines:
         self._table = self._tabulated(p / np.maximum(self._weights, 1e-300))
         self._doubts = doubt.cumsum(axis=0)
         turns = ~(x[1:] >= x[:-1] - ROUNDING).all(axis=0)
-        self._lost = (self._weights * turns).sum(axis=-1) + grid.missed(grid.p)
+        self._lost = (self._weights * turns).sum(axis=-1) + _beyond(grid.p)
         bends = abs(np.diff(p.sum(axis=-1), 3, axis=0)).max(axis=0)
         self._doubt = self._lost + HERMITE_ERROR * bends
         self._slack = np.zeros(())  # of the last chances, from crossings and the nodes' errors

@@ -34,9 +34,8 @@ class Marginal:
     def __init__(self, like: LikeBlocks, used: Sequence[int]) -> None:
         self.like, self.used = like, list(used)
         order = [*used, *(i for i in range(like.dimensions) if i not in used)]
-        modes = Placement(
-            *(np.moveaxis(x, 0, -1)[..., None] for x in (like.modes.u, like.modes.basis))
-        )
+        centre, basis = like.modes.u.T, like.modes.basis.transpose(1, 2, 0)
+        modes = Placement(centre[..., None], basis[..., None])
         self._placement = modes.triangular(order)  # only its first directions move those used
         self._known: dict[int, Array] = {}  # by level, [label, mass or error, node]
 
@@ -67,9 +66,9 @@ class Marginal:
         centre, basis = (x[..., labels, 0] for x in self._placement)
         return {
             self.like.block.nodes[i].name: sum(
-                (z[j][..., None] * basis[i, j] for j in range(place + 1)), centre[i]
+                (z[j][..., None] * basis[i, j] for j in range(k + 1)), centre[i]
             )
-            for place, i in enumerate(self.used)
+            for k, i in enumerate(self.used)
         }
 
     @cached_property
@@ -107,11 +106,11 @@ def _summed(given: Given, at: Placement, outer: Array, inner: Array, weights: Ar
     @quietly
     def summed(nodes: Array) -> Array:
         frames, log_volume = _conditioned(given, at, nodes)
-        p, together = np.empty((nodes.shape[1], len(z), peak.size)), max(1, step // len(z))
-        for i, j in product(range(0, len(p), together), range(0, len(z), step)):
+        sums, together = np.zeros((nodes.shape[1], len(weights), peak.size)), max(1, step // len(z))
+        for i, j in product(range(0, len(sums), together), range(0, len(z), step)):
             logs = _density(given, z[j : j + step] @ frames[:, i : i + together])
-            np.exp(logs - peak, out=p[i : i + together, j : j + step])
-        return np.asarray(weights @ p * np.exp(log_volume)[:, None])
+            sums[i : i + together] += weights[:, j : j + step] @ np.exp(logs - peak)
+        return np.asarray(sums * np.exp(log_volume)[:, None])
 
     size = max(1, step // stencil(len(inner)).shape[1]) if len(inner) else step
     groups = [outer[:, i : i + size] for i in range(0, outer.shape[1], size)]

@@ -5,7 +5,6 @@ from itertools import product
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.inference.nested.effects import SLIGHT
 from gridbayes.inference.nested.quadrature import Given, Labels
 from gridbayes.numerics import newton
 from gridbayes.numerics.newton import Maxima
@@ -47,24 +46,24 @@ def sds(modes: Maxima) -> Array:
 
 
 def has_rival(given: Given, modes: Maxima, starts: Array) -> Array:
-    """Whether any of starts[start, label, parameter] leads to another mode."""
+    """Whether any of starts[start, label, parameter] leads somewhere else.
+
+    However slight another mode is, it is a sign that more may hide.
+    """
     which, labels = np.nonzero(np.isfinite(starts).all(axis=2))
     if not len(labels):
         return np.zeros(len(modes.u), bool)
     own, each = modes.take(labels), Labels(given.of.effects, given.of.labels[labels])
     found = climb(each.given({}, 1), starts[which, labels], own.basis)
     squares = np.square(newton.inverse(own.basis) @ (found.u - own.u)[..., None]).sum(axis=(1, 2))
-    slight = log_mass(found) + np.log(squares) < log_mass(own) + np.log(SLIGHT)
-    rival = (squares > SAME**2) & (found.converged | ~slight)  # where two are, more may hide
-    return np.bincount(labels, rival, len(modes.u)) > 0
+    return np.bincount(labels, squares > SAME**2, len(modes.u)) > 0
 
 
 def corners(given: Given) -> Array:
     """Starts one sd to either side of the centre of every prior."""
     centre, scale = given.start[..., 0].mT
-    return np.asarray(
-        centre + scale * np.array(list(product([-1, 1], repeat=len(centre.T))))[:, None]
-    )
+    signs = np.array(list(product([-1, 1], repeat=len(centre.T))))
+    return np.asarray(centre + scale * signs[:, None])
 
 
 def hills(given: Given, modes: Maxima) -> Array:
