@@ -169,6 +169,15 @@ def test_an_example_has_the_same_answer_as_outside_a_browser(evaluate, name):
         assert found[parameter] == pytest.approx(expected, abs=3e-3 * expected["sd"])
 
 
+def test_like_groups_are_solved_together(evaluate):
+    model = "y ~ StudentT(4, m[g], s[g])\nm[g] ~ Normal(0, 9)\ns[g] ~ HalfNormal(5)"
+    data = {"g": [i // 12 for i in range(288)], "y": np.sin(np.arange(288)).tolist()}
+    there = evaluate(f"gb.fit({model!r}, {data}).summary().to_dict()")
+    here = gb.fit(model, data).summary().to_dict()
+    assert there["method"] == here["method"] == "adaptive quadrature"
+    assert there["parameters"]["s[7]"] == pytest.approx(here["parameters"]["s[7]"], abs=1e-4)
+
+
 def test_rows_can_be_repeated_more_often_than_32_bits_can_count(evaluate):
     model, data = "y ~ Bernoulli(p) repeated(n)\np ~ Beta(1, 1)", {"y": [0, 1], "n": [6e9, 2e9]}
 

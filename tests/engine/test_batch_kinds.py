@@ -285,6 +285,12 @@ def test_a_prior_that_the_data_hardly_narrow_is_no_reason_to_go_alone(together):
     assert len(together(model, {"g": rows(16), "y": y})) > 0.9 * COUNT
 
 
+def test_a_segment_of_many_rows_is_left_to_the_usual_solver(together):
+    g = rows([1000, *[16] * (COUNT - 1)])
+    data = {"g": g, "y": np.random.default_rng(5).standard_t(4, len(g))}
+    assert list(together(KINDS["StudentT"][0], data)) == list(range(1, COUNT))
+
+
 def test_groups_that_were_solved_together_can_be_pickled():
     data = clusters((0, 16)) | {"x": np.tile(NOISE[::-1] ** 2, COUNT)}
     posterior = gb.fit("y ~ StudentT(4, m[g] + x, 1)\nm[g] ~ Normal(0, 9)", data)
@@ -366,10 +372,15 @@ def test_few_rows_make_a_funnel_and_far_tails(together):
         assert regret == pytest.approx(m.expect(lambda x: 1 - x, ub=1), abs=1e-3 * m.std())
 
 
-@pytest.mark.parametrize("prior", ["StudentT(3, 0, 1)", "Gamma(1, 1)"])
-def test_what_summing_out_long_tailed_or_skewed_parameters_loses_is_counted(prior):
-    line = "y ~ Normal(a[g] + (b[g] + c[g]) / 1e9, 1)\na[g] ~ Normal(0, 9)"
-    model = parse(f"{line}\nb[g] ~ {prior}\nc[g] ~ {prior}")
+@pytest.mark.parametrize(
+    ("others", "priors"),
+    [
+        ("b[g] + c[g]", "b[g] ~ StudentT(3, 0, 1)\nc[g] ~ StudentT(3, 0, 1)"),
+        ("b[g]", "b[g] ~ Exponential(1)"),
+    ],
+)
+def test_what_summing_out_long_tailed_or_skewed_parameters_loses_is_counted(others, priors):
+    model = parse(f"y ~ Normal(a[g] + ({others}) / 1e9, 1)\na[g] ~ Normal(0, 9)\n{priors}")
     with np.errstate(all="ignore"):
         like = LikeBlocks(*split(bind(Roles(model, Selection().read(MEANS)))))
     mass, error = Marginal.of(like, {"a"}).masses(0, np.arange(COUNT)).sum(axis=1)

@@ -24,6 +24,7 @@ from gridbayes.numerics.runtime import quietly
 
 FEWEST = 24  # like blocks; fewer are as quick one by one
 OVERHEAD = 4  # the cost of a point apart from its rows, in row evaluations
+COSTLIEST = {1: 4000, 2: 800, 3: 160}  # points, by parameters, past which a fit alone is quicker
 FAR = 150  # steps in a search from the prior
 
 
@@ -74,13 +75,13 @@ class LikeBlocks:
         self.marginals: dict[tuple[int, ...], object] = {}  # see `Marginal.of`
         self._chunks: dict[bytes, list[Given]] = {}
         chunks = self.in_chunks(everyone)
+        rows = sum(np.bincount(f.labels, minlength=len(everyone)) for f in self.effects.factors)
+        evaluated = sum(chunk.of.integrand.rows_per_node for chunk in chunks)
+        self.cost = np.asarray(OVERHEAD + rows * evaluated / np.sum(rows))  # of a label's one point
         modes, unaided, gain, trusted = zip(*map(self._search, chunks), strict=True)
         self.modes, self.unaided = _joined(modes), _joined(unaided)  # the latter under flat priors
         self.gain = np.concatenate(gain)  # in log likelihood, from the former to the latter
         self.trusted = np.concatenate(trusted)  # until a second mode or a failed figure is seen
-        rows = sum(np.bincount(f.labels, minlength=len(everyone)) for f in self.effects.factors)
-        evaluated = sum(chunk.of.integrand.rows_per_node for chunk in chunks)
-        self.cost = np.asarray(OVERHEAD + rows * evaluated / np.sum(rows))  # of a label's one point
 
     def __reduce__(self) -> tuple[object, ...]:
         """Its programs cannot be pickled, and are made again."""
@@ -98,15 +99,17 @@ class LikeBlocks:
 
     def _search(self, given: Given) -> tuple[Maxima, Maxima, Array, Array]:
         """From the priors' centres, and again from wherever else a mode may be."""
-        centre, scale = given.start[..., 0].mT
+        centre, scale = given.start[..., 0].mT.copy()
+        centre[self.cost[given.of.labels] > COSTLIEST[self.dimensions]] = np.nan
         first = climb(given, centre, np.minimum(scale, 1)[..., None] * np.eye(self.dimensions), FAR)
         flat = Labels(self._under_flat_priors, given.of.labels).given({}, 1)
         unaided = climb(flat, first.u, first.basis) if self.block.observations else first
         apart = unaided.converged & (abs(unaided.u - first.u) > sds(first)).any(axis=1)
         starts = [np.where(apart[:, None], unaided.u, np.nan)[None]]
-        if not all(map(_is_simple, self.block.observations)):
+        if first.converged.any() and not all(map(_is_simple, self.block.observations)):
             starts += [hills(given, first), corners(given)]
-        sole = first.converged & ~has_rival(given, first, np.concatenate(starts))
+        others = np.where(first.converged[:, None], np.concatenate(starts), np.nan)
+        sole = first.converged & ~has_rival(given, first, others)
         both = np.stack([first.u.T, unaided.u.T], axis=1)[..., None]
         likelihoods = flat(both) - sum(map(Transform.log_jacobian, self.transforms, both))
         return first, unaided, np.diff(likelihoods[..., 0], axis=0)[0], sole

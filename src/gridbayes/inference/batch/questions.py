@@ -25,7 +25,7 @@ from gridbayes.inference.summary_table import FIGURES, SummaryTable
 from gridbayes.numerics.special import gamma
 
 READING = 40  # the cost of reading a node, in evaluations of a row's density
-BUDGET = 2**22  # row evaluations for one block, which take about as long as the usual solver
+BUDGET = 2**22  # row evaluations for a block: about what the usual solver spends on an awkward one
 AT_ONCE = 2**17  # nodes that are read in one step: few enough for the cache
 UNDERFLOW = -700.0  # a log density past which a tail has ended
 NEGLIGIBLE = np.log(MOMENT_TARGET / 100)  # of the variance, around each far point
