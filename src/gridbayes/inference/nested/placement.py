@@ -14,13 +14,11 @@ from gridbayes.numerics import batched
 from gridbayes.numerics.differences import REACH, derivatives, stencil
 
 MAX_STEPS = 40
-UNDAMPED = 6  # steps after which changes of scale are halved, since they can swing to and fro
-PATIENCE = 3  # steps of that, after which a search is left where it is
+RECOVERY = 1.5  # of a pace that was halved; at 2 a swing could last for ever
 SETTLED = 0.4  # a last step under this many sds, or log ratios of scale, leaves a far smaller one
 ROUGHLY = 1.2  # the same for a table, which is far less particular about its nodes
 WIDENING = 5.0  # the most that a scale grows in one step
-TRUSTED = 4.0  # sds: the longest step where the integrand is not concave
-STEEPEST = 1e8  # of a fall to a probe, which may be infinite
+CLIFF, LOPSIDED = 2.5, 2.0  # the most that a probe falls: this, and so many times its opposite
 SETBACK = 3.0  # a step that loses more log density than this has overshot
 
 
@@ -54,22 +52,32 @@ def _narrowed(placement: Placement, log_volume: Array, widest: Array) -> tuple[P
     return narrower, log_volume - np.log(excess).sum(axis=0)
 
 
+def _without_cliffs(rises: Array) -> Array:
+    """A steep fall to one side, as where a count of 0 meets a wide prior, shows no narrow peak."""
+    rises = np.fmin(np.fmax(rises, -1e300), 1e8)
+    opposite = rises.reshape(-1, 2, *rises.shape[1:])[:, ::-1].reshape(rises.shape)
+    return np.asarray(np.maximum(rises, -CLIFF - LOPSIDED * np.minimum(abs(opposite), 1e8)))
+
+
 def _newton_step(slope: Array, precision: Array) -> tuple[Array, Array]:
     """The precision's Cholesky factor, and the step in its units.
 
-    Where the integrand is not concave, the precision's eigenvalues are replaced by their sizes,
-    and a long step is not trusted along a direction that had to be changed.
+    Where the integrand is not concave, the precision's eigenvalues are replaced by their sizes.
     """
     lower = batched.cholesky(precision, floor=WIDENING**-2)
     if (weak := (np.einsum("ii...->i...", lower) < 1.01 / WIDENING).any(axis=0)).any():
         bends, axes = np.linalg.eigh(np.moveaxis(precision[..., weak], -1, 0))
         sizes = np.maximum(abs(bends), WIDENING**-2)
-        along = np.einsum("nij,in->nj", axes, slope[:, weak])
-        limit = np.where(bends == sizes, np.inf, TRUSTED * np.sqrt(sizes))
-        slope[:, weak] = np.einsum("nij,nj->in", axes, along.clip(-limit, limit))
         changed = np.einsum("nij,nj,nkj->ikn", axes, sizes, axes)
         lower[..., weak] = batched.cholesky(changed, floor=WIDENING**-2)
     return lower, batched.solve_lower(lower, slope)
+
+
+def _slowed(lower: Array, step: Array, pace: Array) -> tuple[Array, Array]:
+    """A share of the step, and of the change of scale."""
+    diagonal, slowed = np.einsum("ii...->i...", lower), lower * pace
+    np.einsum("ii...->i...", slowed)[...] = narrowing = diagonal**pace
+    return slowed, step * pace * narrowing / diagonal
 
 
 def place(
@@ -86,27 +94,26 @@ def place(
     found, log_volume = _narrowed(*start, widest)
     q, active = len(found.centre), np.arange(found.centre.shape[-1])
     here, best, height = found, found.centre, np.full(log_volume.shape, -np.inf)
-    volume, highest, grown, idle = log_volume, height, 0 * log_volume, 0 * log_volume
+    volume, last, pace = log_volume, np.zeros((q + 1, *height.shape)), np.ones(height.shape)
     for turn in range(MAX_STEPS):
         values = f(here.at(REACH * stencil(q)), active)
         overshot = values[0] < height - SETBACK
-        rises = np.fmin(np.fmax(values[1:] - values[0], -STEEPEST), STEEPEST)
-        lower, step = _newton_step(*derivatives(rises, q))
-        if turn >= UNDAMPED:
-            np.einsum("ii...->i...", lower)[...] **= 0.5
+        lower, step = _newton_step(*derivatives(_without_cliffs(values[1:] - values[0]), q))
+        change = np.concatenate([step, batched.log_determinant(lower)[None]])
+        if turn:  # as in Rprop, a search that swings to and fro slows down
+            turned = ((change * last).sum(axis=0) < 0) & ~overshot
+            pace = np.where(turned, pace / 2, np.minimum(pace * RECOVERY**~overshot, 1))
+            lower, step = _slowed(lower, step, pace)
         basis = batched.solve_lower(lower[:, :, None], here.basis.swapaxes(0, 1)).swapaxes(0, 1)
         moved = Placement(here.centre + (basis * step).sum(axis=1), basis)
         (centre, basis), growth = _narrowed(moved, -batched.log_determinant(lower), widest)
-        # One that neither climbs nor keeps widening or narrowing only swings to and fro.
-        idle = (idle + ~overshot) * (values[0] < highest + settled) * (growth * grown < settled**2)
-        moving = (abs(step).sum(axis=0) > settled) | (abs(growth) > settled)
-        moving = overshot | moving & ((idle < PATIENCE) | (turn < UNDAMPED))
-        highest, grown = np.fmax(highest, values[0]), growth
+        moving = (abs(step).sum(axis=0) > settled) | (abs(growth) > settled) | overshot
         if overshot.any():
             centre = np.where(overshot, best + (here.centre - best) / 4, centre)
             basis, growth = np.where(overshot, here.basis, basis), np.where(overshot, 0, growth)
+            change = np.where(overshot, last, change)
         best, height = np.where(overshot, best, here.centre), np.where(overshot, height, values[0])
-        here, volume = Placement(centre, basis), volume + growth
+        here, volume, last = Placement(centre, basis), volume + growth, change
         going = moving.any(axis=0) & (turn < MAX_STEPS - 1)
         if not going.all():
             found.centre[..., active], found.basis[..., active] = here
@@ -114,6 +121,6 @@ def place(
             if not going.any():
                 break
             here = Placement(centre[..., going], basis[..., going])
-            kept = (x[..., going] for x in (active, best, height, highest, volume, grown, idle))
-            active, best, height, highest, volume, grown, idle = kept
+            kept = (x[..., going] for x in (active, best, height, volume, last, pace))
+            active, best, height, volume, last, pace = kept
     return found, log_volume
