@@ -1,17 +1,26 @@
-"""Nested integration: integrate out what can be, and sample the few parameters that remain.
+"""Nested integration: integrate out what can be, and sample the few parameters that remain, θ.
 
-integral        what an inner integral must offer, given the outer parameters θ
-linear          the exact one, over Gaussian-linear coefficients
-quadrature      adaptive quadrature over one grouping's effects, for all its labels at once
-effects         that as an inner integral, with its marginals and draws
-placement       where each label's nodes go
-integrand       each label's log integrand, with its rows added up as far as algebra allows
-rules           the nodes and weights
-conditionals    an inner parameter's distribution given θ
-mixture         its mixture over θ
-subsample       a few values of θ that stand for many
+solve           all the steps in order, within a budget
+search, checks  the modes of θ and a surrogate for its likelihood; the error of a rule
 approximation   the outer and the inner parts together
-search          the modes and the tails of θ
-checks          the error of a rule or a surrogate
-solve           all of that in order, within a budget
+
+The inner integral, given θ:
+
+integral        what it must offer
+linear          the exact one, over Gaussian-linear coefficients
+effects         adaptive quadrature over one grouping's effects, for all its labels at once
+quadrature      the labels' integrals, from their `integrand`, `rules`, `placement` and `sites`
+
+The inner parameters' figures:
+
+rows            refined until they are within their targets
+conditionals    their distributions given θ, with any `atoms`
+mixture         those mixed over θ, with `controls` as control variates
+subsample       a few values of θ that stand for the `outer` sample
+
+Other questions:
+
+scores          evenly spread draws, turned to where a formula changes most
+product_form    maxima and sums over labels, which are independent given θ
+tails           rare events
 """

@@ -4,12 +4,11 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.formula.program import evaluate
-from gridbayes.inference.approximation import Approximation
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.proposal import Component
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested.integral import Integral, MarginalBlock
-from gridbayes.inference.nested.subsample import Population
+from gridbayes.inference.nested.outer import Outer
 from gridbayes.inference.surrogate import shift_of_figures
 from gridbayes.model.block import Block
 
@@ -25,10 +24,11 @@ def around_mode(density: Density, mode: Component) -> tuple[Array, Point]:
     return np.full(len(u), 1 / len(u)), density.values(u)
 
 
-def typical_points(outer: Approximation, cost: int) -> tuple[Array, Point]:
+def typical_points(outer: Outer, cost: int) -> tuple[Array, Point]:
     size = int(np.clip(CHECK_WORK / cost, *CHECKED))
-    ranges = {name: outer.block.ranges[name] for name in outer.summaries}
-    weights, point = Population.of(next(outer.refinements(ranges.keys())), ranges).independent(size)
+    population = outer.population(0)
+    assert population
+    weights, point = population.independent(size)
     return weights.ravel() / len(weights), point
 
 

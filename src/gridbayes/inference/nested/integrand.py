@@ -6,6 +6,7 @@ over those rows. A Poisson regression then costs one pass over its rows, however
 """
 
 from collections.abc import Callable, Mapping, Sequence, Set
+from functools import partial
 from itertools import filterfalse, product
 from typing import NamedTuple
 
@@ -160,7 +161,7 @@ class Integrand:
         anchor = self._hoisted(take_rows(free, first))
         self._own |= names(anchor)
         of_rows = first[self._codes]
-        return apply(lambda x: x - x[of_rows], free), own + anchor
+        return apply(partial(_less, of_rows), free), own + anchor
 
     def _split(self, value: Value) -> tuple[Value, Value]:
         """The summands that are free of effects, and the others."""
@@ -190,6 +191,10 @@ class Integrand:
         name = f"given {len(self._given)}"
         self._given[name] = value, Program(value), by_label
         return Variable(name)
+
+
+def _less(rows: Array, x: Array) -> Array:
+    return np.asarray(x - x[rows])
 
 
 class OnRows:

@@ -7,7 +7,7 @@ each label's own integrand. Arrays are [node, label, N], for N values of θ.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import product
 from math import prod
 
@@ -78,15 +78,15 @@ class Effects:
             term, labels = self.expand(add([term, *map(log_indicator, slack)]), len(seen.x))
             # A term may prove free of the effects, and then any label can carry it.
             factors.append(Factor(term, labels.clip(min=0), np.ones(len(labels))))
-        self._kept = lru_cache(KEPT)(
-            lambda key: Labels(self, np.frombuffer(key, np.int64).astype(np.intp))
-        )
+        self._kept: dict[bytes, Labels] = {}
         self.factors = [factor.merged() for factor in factors]
         self.first, self.kinds = alike_labels(self.factors, self.labels)
 
     def of_labels(self, labels: Array) -> "Labels":
         """The last few are kept, since preparing an integrand takes milliseconds."""
-        return self._kept(labels.astype(np.int64).tobytes())
+        found = self._kept.get(key := labels.tobytes()) or Labels(self, labels)
+        self._kept = dict([*self._kept.items(), (key, found)][-KEPT:])
+        return found
 
     def _log_prior(self, node: Parameter) -> Value:
         free, prior = Variable(node.name), node.prior.map(lambda v: self.expand(v, self.labels)[0])

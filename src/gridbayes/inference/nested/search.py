@@ -3,18 +3,20 @@
 import numpy as np
 
 from gridbayes.formula.operations import MONOTONE, rule_of
+from gridbayes.formula.program import evaluate
 from gridbayes.formula.tree import parts
 from gridbayes.inference.density import Density
-from gridbayes.inference.importance.exploration import explore
+from gridbayes.inference.importance.exploration import Exploration, explore
 from gridbayes.inference.importance.modes import find_modes, separate
+from gridbayes.inference.importance.proposal import Component
 from gridbayes.inference.nested.integral import Integral, MarginalBlock
+from gridbayes.inference.surrogate import EmulatedBlock, emulated
 from gridbayes.model.block import Block
 from gridbayes.numerics.newton import Maxima, climb
 
 RIVAL = 3.0  # in log density: a rough peak this little below the highest is climbed too
 GAIN = 0.05  # in log density; Newton's next step would move far less than a sample can notice
-FEW = 3  # parameters, whose tails are cheap enough to profile even under light priors
-UNTESTED, SLIGHT = 12.0, 1e-4  # sds, and a share of a variance that may lie beyond them
+UNTESTED, SLIGHT = 12.0, 1e-4  # sds, and a share of a variance that may be misplaced beyond them
 
 
 def outer_maxima(block: Block, integral: Integral, density: Density) -> Maxima | None:
@@ -30,16 +32,36 @@ def outer_maxima(block: Block, integral: Integral, density: Density) -> Maxima |
     return find_modes(density, sparing)
 
 
-def has_light_tails(marginal: Block) -> bool:
-    """Whether nothing matters far out, where a surrogate is never tested."""
+def surrogate(marginal: Block, mode: Component) -> EmulatedBlock | None:
+    """One that is also right far out in the tails, where its own test has no points.
+
+    Under light-tailed priors it is enough to check the points of its own profile, which is cheap.
+    """
     priors = [node.prior for node in marginal.nodes]
     light = all(prior.proper and not prior.family.heavy_tails for prior in priors)
-    if light and marginal.dimensions > FEW:
-        return True
-    exploration = explore(marginal, {})
-    points = (pair for t in exploration.tails for pair in zip(t.log_mass, t.shifts, strict=True))
-    far = (mass + 2 * shift.max() for mass, shift in points if shift.max() > np.log(UNTESTED))
-    return min(exploration.powers.values()) == 2 and max(far, default=-np.inf) < np.log(SLIGHT)
+    true = None if light else explore(marginal, {})
+    if (true and min(true.powers.values()) < 2) or not (cheap := emulated(marginal, mode)):
+        return None
+    profile, other = (true, cheap) if true else (explore(cheap, {}), marginal)
+    return cheap if _far_misfit(profile, other) < SLIGHT else None
+
+
+def _far_misfit(profile: Exploration, other: Block) -> float:
+    """The largest share of a variance that another likelihood would move, at a far point."""
+    far = [
+        (point.centre, mass + 2 * shifts.max())
+        for tail in profile.tails
+        for point, mass, shifts in zip(tail.points, tail.log_mass, tail.shifts, strict=True)
+        if shifts.max() > np.log(UNTESTED)
+    ]
+    if not far:
+        return 0.0
+    u, shares = map(np.array, zip(*far, strict=True))
+    own, theirs = (
+        evaluate(block.log_likelihood, profile.density.values(u))
+        for block in (profile.density.block, other)
+    )
+    return float(np.nanmax(abs(np.exp(shares + theirs - own) - np.exp(shares)), initial=0))
 
 
 def _is_regression(block: Block) -> bool:

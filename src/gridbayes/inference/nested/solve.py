@@ -21,9 +21,10 @@ from gridbayes.inference.nested.checks import (
     typical_points,
 )
 from gridbayes.inference.nested.integral import Integral, MarginalBlock
-from gridbayes.inference.nested.search import has_light_tails, outer_maxima
+from gridbayes.inference.nested.outer import Outer
+from gridbayes.inference.nested.search import outer_maxima, surrogate
 from gridbayes.inference.sample import MOMENT_TARGET
-from gridbayes.inference.surrogate import direct_work, emulated, worth_emulating
+from gridbayes.inference.surrogate import direct_work, worth_emulating
 from gridbayes.model.block import Block, Impossible
 
 ASTRAY = 1e-2  # a surrogate this far out has led the sample to where it was never tested
@@ -45,10 +46,9 @@ def solve_nested(
     elif not marginal.nodes:
         integral.vet({})
     may_emulate = len(modes) == 1 and worth_emulating(marginal.dimensions, integral.work)
-    may_emulate = may_emulate and has_light_tails(replace(marginal, maxima=maxima))
     while True:
         marginal = replace(MarginalBlock.of(block, integral), maxima=maxima)
-        cheap = emulated(marginal, modes[0]) if may_emulate else None
+        cheap = surrogate(marginal, modes[0]) if may_emulate else None
         if not cheap and direct_work(marginal.dimensions, integral.work) > MAX_WORK:
             raise OverBudget(
                 f"The model is too large for {integral.method} to finish within the budget. Use "
@@ -65,10 +65,11 @@ def solve_nested(
             continue
         if marginal.nodes and not maxima:
             integral.vet(outer.draw(outer.summaries.keys(), 1, np.random.default_rng(0)))
+        samples = Outer(outer)
         other = integral.refined(1) or integral.refined(-1)  # past the finest, the last must do
         if not (cheap or other):
-            return NestedApproximation(block, integral, outer, 0.0)
-        weights, point = typical_points(outer, integral.cost)
+            return NestedApproximation(block, integral, samples, 0.0)
+        weights, point = typical_points(samples, integral.cost)
         heights = log_marginals(block, integral, point)
         misfit = evaluate(cheap.log_likelihood, point) - heights if cheap else 0 * heights
         if cheap and not discrepancy(misfit, weights, point) < ASTRAY:
@@ -81,7 +82,7 @@ def solve_nested(
         )
         if doubt <= MOMENT_TARGET * outer.tolerance / 2:
             return NestedApproximation(
-                block, integral, outer, doubt + (cheap.error if cheap else 0)
+                block, integral, samples, doubt + (cheap.error if cheap else 0)
             )
         if integral is (integral := fine_enough(block, integral, weights, point)):
             raise OverBudget(

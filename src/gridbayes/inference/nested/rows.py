@@ -1,0 +1,136 @@
+"""The standard figures of many inner quantities, each refined until it is within its target.
+
+A figure's error has three sources: the sample of θ, the subsample that stands for it, and the rule
+behind the conditionals. Each round refines those that matter, for the rows that still need it.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import count
+from math import comb
+from typing import NamedTuple
+
+import numpy as np
+
+from gridbayes.belief import Array
+from gridbayes.formula.tree import Value, take_rows
+from gridbayes.inference.latent import Point
+from gridbayes.inference.nested.conditionals import Marginals
+from gridbayes.inference.nested.integral import Integral, batches
+from gridbayes.inference.nested.mixture import Reading, mixture_summaries
+from gridbayes.inference.nested.outer import Outer
+from gridbayes.inference.nested.rules import TRAPEZOIDS
+from gridbayes.inference.nested.subsample import POINTS_PER_TERM, Subsample
+from gridbayes.inference.summary_table import SummaryTable
+from gridbayes.numerics.threads import in_order
+
+FIRST_SIZES = (1, 48, 96, 192, 256, 256, 384)  # of a subsample, by the number of outer parameters
+FIRST_CONDITIONALS = 2**20  # rows times that size, at most
+MAX_WORK = 1.5e9  # row evaluations for a round; a few seconds
+ROWS_AT_ONCE, CONDITIONALS_AT_ONCE = 512, 2**15  # which fit the cache
+MOST_CONDITIONALS = 2**20  # where each lot of rows must solve for all the others again
+ALLOWED = 0.85  # of its target, for the worst of many rows; the integral has an error too
+ROUGH, SCARCE = 0.25, 0.75  # of a target: the errors from which the rule and the sample are refined
+AIM, MOST_GROWTH = 0.6, 6  # a subsample grows to leave this share of the room, by so much at most
+UNDERSTATED = 1.4  # against exact answers, the worst of many rows passes its replicates' error so
+FAIR_TRIAL, HOPELESS = 3, 10  # rounds after which a moment that errs so many targets is given up
+
+
+class Effort(NamedTuple):
+    level: int  # of the sample
+    size: int  # of the subsample
+    accuracy: int  # of the rule
+
+
+def summarise_rows(
+    integral: Integral, outer: Outer, formula: Value, rows: int
+) -> SummaryTable | None:
+    """None unless the integral has the rows' conditional distributions."""
+    first, kinds = integral.alike(formula, rows)
+    formula, pending = take_rows(formula, first), np.arange(len(first))
+
+    @cache
+    def kept(rows: tuple[int, ...]) -> Marginals | None:
+        return integral.marginals(take_rows(formula, np.array(rows)), len(rows))
+
+    def marginals(rows: Array) -> Marginals | None:
+        return (kept if len(first) <= ROWS_AT_ONCE else kept.__wrapped__)(tuple(rows.tolist()))
+
+    def highest_moments(rows: Array) -> Array:
+        """By bisection, since few rows if any lack one."""
+        if len(rows) <= ROWS_AT_ONCE:
+            size = partial(_size, cache(partial(marginals, rows)))  # light tails never ask
+            if (power := outer.highest_moment(size, integral.cost)) == 2 or len(rows) == 1:
+                return np.full(len(rows), power)
+        return np.concatenate([highest_moments(half) for half in np.array_split(rows, 2)])
+
+    if not marginals(pending[:ROWS_AT_ONCE]):
+        return None
+    table, tolerance = SummaryTable.empty(highest_moments(pending)), outer.approximation.tolerance
+    effort = _first_effort(len(outer.ranges), len(first))
+    for turn in count():
+        population = outer.population(effort.level)
+        assert population
+        subsample = population.take(effort.size)
+        step = _rows_at_once(integral, subsample.size)
+        lots = np.split(pending, np.arange(step, len(pending), step))
+        found = [of for lot in lots if (of := marginals(lot))]
+        work = sum(of.cost for of in found) * subsample.size * 2**effort.accuracy
+        if len(found) < len(lots) or (turn and work > MAX_WORK):
+            break
+        readings = in_order(partial(_read, subsample, effort.accuracy), found, len(found) > 2)
+        values, sample, own, rule = np.concatenate(list(readings), axis=-1)
+        table.values[:, pending] = values
+        table.errors[:, pending] = np.hypot(sample := UNDERSTATED * sample, own) + rule
+        if turn >= FAIR_TRIAL:
+            table = table.without_far_moments(HOPELESS * tolerance)
+        failing = ~(table.errors_over_targets[pending] <= ALLOWED * tolerance)
+        if not (failing := failing & np.isfinite(values[2:]).all(axis=0)).any():
+            break
+        parts = (SummaryTable(values, part, table.powers[pending]) for part in (sample, own, rule))
+        worst = (part.errors_over_targets[failing].max() / tolerance for part in parts)
+        more = _more(effort, outer, *worst)
+        if more == effort or (subsample.is_whole and more._replace(size=effort.size) == effort):
+            break
+        pending, effort = pending[failing], more
+    return table.without_far_moments(tolerance).take(kinds)
+
+
+def _first_effort(parameters: int, rows: int) -> Effort:
+    """Very many labels pin θ down, and then a quadratic in it is enough."""
+    d = min(parameters, len(FIRST_SIZES) - 1)
+    fewest = (POINTS_PER_TERM + 1) * comb(d + 2, 2)
+    return Effort(0, min(FIRST_SIZES[d], max(fewest, FIRST_CONDITIONALS // rows)), 0)
+
+
+def _more(effort: Effort, outer: Outer, sample: float, own: float, rule: float) -> Effort:
+    """The next round's, from the worst errors of each source over their targets."""
+    level, size, accuracy = effort
+    accuracy += rule > ROUGH and accuracy < len(TRAPEZOIDS) - 1
+    if rule > max(sample, own):
+        return Effort(level, size, accuracy)
+    finer = sample > max(own / 2, SCARCE) and outer.population(level + 1) is not None
+    room = AIM * np.sqrt(ALLOWED**2 - min(sample, SCARCE) ** 2)
+    growth = np.clip(own / room, 1 if finer else 1.5, MOST_GROWTH)
+    return Effort(level + finer, int(size * growth), accuracy)
+
+
+def _rows_at_once(integral: Integral, points: int) -> int:
+    worth_solving = min(integral.shared_cost // 16, MOST_CONDITIONALS // points)
+    return max(1, min(CONDITIONALS_AT_ONCE // points, ROWS_AT_ONCE), worth_solving)
+
+
+def _size(marginals: Callable[[], Marginals | None], point: Point, n: int) -> Array:
+    """[N]: how large the rows are, all together."""
+    of = marginals()
+    assert of
+    found = of.given(point, n, 0)
+    ends = found.centre + np.array([-2, 2])[:, None, None] * found.scale
+    return np.asarray(abs(of.link(ends) if of.link else ends).sum(axis=(0, 1)) + np.zeros(n))
+
+
+def _read(over: Subsample, accuracy: int, of: Marginals) -> Reading:
+    with np.errstate(all="ignore"):
+        pieces = batches(over.point, over.size, of.cost + 1)
+        parts = [of.given(point, i.stop - i.start, accuracy) for point, i in pieces]
+        return mixture_summaries(parts[0].joined(parts), over, of.link)
