@@ -25,7 +25,6 @@ MAX_TERMS = 130  # more gain little, and every point of the whole sample pays fo
 LINEAR = 4.0  # coordinates are linear in θ for this many sds, and logarithmic beyond
 LENGTH = 2.0  # sds along each axis, over which a function of θ is expected to change
 RIDGE = 1e-4  # the variance of its roughness, relative to that change
-WIDE = 2.0  # e-folds; over a narrower range any power of θ serves
 LOPSIDED = 1.3  # the ratio of two tails' lengths
 FURTHEST = 20.0  # sds, beyond which a point is no more worth keeping: the sd may not exist
 # Points are kept by these powers of their weight, so that some lie far out, where rare events do.
@@ -182,7 +181,7 @@ def _standardised(x: Array, typical: Array) -> Array:
 
 
 def _straightened(x: Array, typical: Array) -> Array:
-    """The log of a parameter that spans orders of magnitude.
+    """The log of a positive parameter, which may span orders of magnitude.
 
     Not so a scale that may vanish, known by its log's long lower tail: near 0 all is smooth in it.
     """
@@ -190,7 +189,7 @@ def _straightened(x: Array, typical: Array) -> Array:
         return x
     edge = len(typical) // 50
     low, middle, high = np.log(np.sort(x[typical])[[edge, len(typical) // 2, -edge - 1]])
-    return x if middle - low > LOPSIDED * (high - middle) or high - low < WIDE else np.log(x)
+    return x if middle - low > LOPSIDED * (high - middle) else np.log(x)
 
 
 def _along_a_curve(z: Array) -> Array:

@@ -32,7 +32,7 @@ class Tails:
         """None if it would be too costly, or have too many dimensions."""
         inner = integral.sampler(wanted) if wanted else None
         dimensions = len(outer.summaries) + (inner.dimensions if inner else 0)
-        if dimensions > MAX_PARAMETERS or integral.cost > MAX_COST:
+        if dimensions > MAX_PARAMETERS or integral.work > MAX_COST:
             return None
         return cls(NormalScores(outer, marginal) if outer.summaries else None, inner, dimensions)
 
