@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gridbayes.errors import FitError, ImproperError
+from gridbayes.inference.approximation import OverBudget
 from gridbayes.language.syntax import listing
 from gridbayes.model.block import Block
 from gridbayes.model.parameter import Parameter
@@ -70,7 +71,7 @@ def beyond_budget(block: Block, name: str, error: float, swapping: Sequence[Para
         "informative prior, or write the model in parameters that the data can tell apart. "
     )
     fewer = f"Allow {_names(block.discrete)} fewer values. " if block.discrete else ""
-    return FitError(
+    return OverBudget(
         f"`{name}` cannot be had to the target accuracy within the budget: the sample {reached}. "
         f"{remedy}{fewer}Otherwise a sampler such as PyMC suits this model.",
         _line(culprit),

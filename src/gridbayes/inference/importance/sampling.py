@@ -16,8 +16,8 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.proposal import FEWEST, Component, Proposal
+from gridbayes.inference.response_surface import MAX_TERMS, Polynomial, fit_polynomial
 from gridbayes.inference.sample import Estimate, WeightedSample, pooled
-from gridbayes.inference.surrogate import MAX_TERMS, Polynomial, fit_polynomial
 from gridbayes.model.parameter import MAX_CELLS
 from gridbayes.numerics.lattice import REPLICATES, normal_lattice
 

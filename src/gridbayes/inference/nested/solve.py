@@ -27,7 +27,7 @@ from gridbayes.inference.sample import MOMENT_TARGET
 from gridbayes.inference.surrogate import direct_work, worth_emulating
 from gridbayes.model.block import Block, Impossible
 
-ASTRAY = 1e-2  # a surrogate this far out has led the sample to where it was never tested
+ASTRAY = 0.3  # in log density: a surrogate so far out has led the sample where it was never tested
 
 
 def solve_nested(
@@ -72,7 +72,7 @@ def solve_nested(
         weights, point = typical_points(samples, integral.cost)
         heights = log_marginals(block, integral, point)
         misfit = evaluate(cheap.log_likelihood, point) - heights if cheap else 0 * heights
-        if cheap and not discrepancy(misfit, weights, point) < ASTRAY:
+        if not discrepancy(misfit * (abs(misfit) > ASTRAY), weights, point) < MOMENT_TARGET:
             may_emulate = False
             continue
         doubt = (
