@@ -61,3 +61,14 @@ def test_a_quadrature_too_costly_for_the_budget_is_refused_before_it_is_sampled(
             "won ~ Bernoulli(logistic(a[g] + k * b * x)); a[g] ~ Normal(0, 0.7); "
             "b ~ Normal(0, 1); k ~ Bernoulli(0.5)"
         )
+
+
+def test_a_surrogate_is_not_trusted_where_few_labels_leave_a_long_tail(monkeypatch):
+    model = (
+        "two ~ StudentT(9, a[site] + b * x, 3); a[site] ~ Normal(m, tau); "
+        "m ~ Normal(0, 100); tau ~ Uniform(0, 50); b ~ Normal(0, 1)"
+    )
+    monkeypatch.setitem(ROWS, "site", np.arange(96) % 6)
+    usual = fit(model)
+    monkeypatch.setattr("gridbayes.inference.surrogate.OVERHEAD", np.inf)
+    assert usual["m"].sd == pytest.approx(fit(model)["m"].sd, rel=1.5e-3)

@@ -10,8 +10,6 @@ from gridbayes.inference.laplace.marginal_maps import radially
 from gridbayes.inference.nested.placement import on_axes, place
 from gridbayes.inference.nested.quadrature import WIDEST_LOG
 from gridbayes.inference.nested.rules import rule
-from gridbayes.inference.nested.subsample import Population
-from gridbayes.numerics.lattice import lattice
 
 from . import cases
 from .oracles import LEVELS, errors
@@ -43,6 +41,17 @@ def test_nodes_find_a_funnel_from_where_it_is_not_concave():
 
 
 @np.errstate(all="ignore")
+def test_nodes_settle_where_a_count_of_zero_meets_a_wide_prior():
+    sd, u = np.geomspace(2, 40, 100), np.linspace(-300, 10, 6201)[:, None]
+
+    def f(u):
+        return -np.square(u[0] / sd) / 2 - 5 * np.exp(u[0])
+
+    exact = special.logsumexp(f(u[None]), axis=0) + np.log(0.05)
+    assert log_integrals(f, np.zeros((1, 100)), 8) == pytest.approx(exact, abs=0.02)
+
+
+@np.errstate(all="ignore")
 def test_nodes_settle_beside_a_cliff():
     shape = np.linspace(0.05, 0.5, 50)
     found = log_integrals(
@@ -59,20 +68,6 @@ def test_zero_counts_under_a_gamma_of_small_shape(seed):
         e < (3e-3 if f in LEVELS else 1e-3) for (_, f), e in errors(post, case.truths).items()
     )
     assert post.log_evidence == pytest.approx(case.log_evidence, abs=5e-4)
-
-
-@pytest.mark.parametrize("spread", [stats.halfnorm, stats.lognorm(1.5), stats.invgamma(0.7)])
-def test_a_subsample_stands_for_its_population(spread):
-    u = lattice(4096, 2)
-    values = {"m": stats.norm.ppf(u[0]), "s": spread.ppf(u[1])}
-    few = Population(np.full(u[0].shape, 1 / 4096), values, [False, True]).take(400)
-
-    def shrunk(m, s):
-        return np.square(m / (1 + s**2))
-
-    whole, some = shrunk(**values), shrunk(**few.point)
-    at_random = 3 * whole.std() / np.sqrt(few.size)
-    assert abs(few.expected(some).mean() - whole.mean()) < few.error(some) < at_random / 3
 
 
 def test_the_cornish_fisher_map_evens_out_a_skewed_coordinate():

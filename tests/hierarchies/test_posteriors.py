@@ -1,5 +1,6 @@
 """Every figure of every parameter against its oracle, by each method that applies."""
 
+import pickle
 from functools import cache
 
 import numpy as np
@@ -60,6 +61,13 @@ def check(case, method):
 @pytest.mark.parametrize("name", CHOSEN)
 def test_the_chosen_method(name):
     check(simulated(name), CHOSEN[name])
+
+
+@pytest.mark.parametrize("name", ["one_way", "logistic_normal", "crossed_counts"])
+def test_each_kind_of_fit_survives_pickling(name):
+    post = gb.fit(*simulated(name)[:2])
+    total = " + ".join(list(post.parameters)[:2])
+    assert pickle.loads(pickle.dumps(post))[total].sd == pytest.approx(post[total].sd)
 
 
 def test_the_check_notices_a_slightly_different_prior():

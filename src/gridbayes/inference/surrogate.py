@@ -20,7 +20,7 @@ from gridbayes.inference.importance.proposal import Component
 from gridbayes.inference.response_surface import POINTS_PER_TERM, fit_polynomial
 from gridbayes.inference.sample import MOMENT_TARGET
 from gridbayes.model.block import Block
-from gridbayes.numerics.lattice import lattice
+from gridbayes.numerics.lattice import REPLICATES, lattice
 from gridbayes.numerics.polynomials import total_degree
 from gridbayes.numerics.resampling import inclusion_chances, thin
 from gridbayes.numerics.special import ndtri
@@ -31,11 +31,12 @@ QUANTILE_UNIT = 3.3  # 1 over a Normal's density at its 5% quantile, and 3 times
 # point lies near the peak, and the power must be lower.
 TEMPERING = (0.1, 0.2, 0.3, 0.4, 0.4, 0.4)
 FURTHEST = 20.0  # sds, beyond which a point counts no more in an sd
-MAX_POINTS = 5000
+MAX_POINTS = 5000  # nor more than a fifth of those that it is to save
 DIRECT = (1500, 3000, 10_000, 25_000, 50_000, 100_000)  # points, by dimension, without a surrogate
 OVERHEAD = 1.2e7  # row evaluations that building one takes
 FAIR_TRIAL, HOPELESS = 4, 0.05  # rounds, and an error from which no polynomial is likely to do
-CANDIDATES = 2048  # in each replicate of the cloud from which points are drawn
+GROWTH = 0.7  # of the points so far, that each round adds
+FIRST_CLOUD, CHOICE = 1024, 40  # points are picked from a lattice, with so many for each pick
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,43 +75,50 @@ def emulated(block: Block, mode: Component) -> EmulatedBlock | None:
     blank = EmulatedBlock(block.nodes, block.observations, block, maxima=block.maxima)
     prior, d = Density(blank, {}, {}), len(mode.centre)
     likelihood, bounded = Program(block.log_likelihood), np.array(prior.sides) > 0
-    placed, log_proposal = mode.place(ndtri(lattice(CANDIDATES, d)).reshape(d, -1))
-    cloud = placed.T
-    log_prior = prior(cloud)
-    guess = np.where(log_prior > -np.inf, mode.log_density(cloud.T, spread=1.0), -np.inf)
-    known, heights, polynomial = np.zeros(len(cloud), bool), np.full(len(cloud), -np.inf), None
-    size = int(POINTS_PER_TERM * len(total_degree(d, 3 if d > 2 else 5)))
+    cloud, (log_proposal, log_prior, heights) = np.empty((0, d)), np.empty((3, 0))
+    size, polynomial = int(POINTS_PER_TERM * len(total_degree(d, 3 if d > 2 else 5))), None
     errors: list[float] = []
-    while known.sum() < MAX_POINTS:
-        tempered = np.exp(TEMPERING[d - 1] * (guess - guess.max()) - log_proposal) * ~known
-        if len(picks := thin(chances := inclusion_chances(tempered, size))) < size / 2:
+    while (known := np.count_nonzero(~np.isnan(heights))) < min(MAX_POINTS, DIRECT[d - 1] / 5):
+        size, had = max(size, int(GROWTH * known)), len(cloud) // REPLICATES
+        if not had or len(cloud) < CHOICE * size:
+            new, logs = mode.place(
+                ndtri(lattice(2 * had or FIRST_CLOUD, d, had=had)).reshape(d, -1)
+            )
+            cloud, log_proposal = np.vstack([cloud, new.T]), np.append(log_proposal, logs)
+            log_prior, heights = (
+                np.append(log_prior, prior(new.T)),
+                np.append(heights, logs * np.nan),
+            )
+        if polynomial:
+            guess = np.fmax(polynomial.at(cloud) + log_prior, -np.inf)
+        else:
+            guess = np.where(log_prior > -np.inf, mode.log_density(cloud.T, spread=1.0), -np.inf)
+        tempered = np.exp(TEMPERING[d - 1] * (guess - guess.max()) - log_proposal)
+        if (
+            len(picks := thin(chances := inclusion_chances(tempered * np.isnan(heights), size)))
+            < size / 2
+        ):
             return None
-        heights[picks] = np.fmax(likelihood(prior.values(cloud[picks])), -np.inf)
-        known[picks] = True
+        point = prior.values(cloud[picks])
+        heights[picks] = np.fmax(likelihood(point), -np.inf)
         if polynomial:
             log_volume = -np.log(chances[picks]) - log_proposal[picks] - guess.max()
-            true, found = np.exp(
-                np.add([heights[picks] + log_prior[picks], guess[picks]], log_volume)
-            )
-            x = np.array(list(prior.values(cloud[picks]).values()))
-            errors.append(error := shift_of_figures(x, true, found))
-            if len(errors) >= FAIR_TRIAL and not min(errors) < HOPELESS:
-                return None
+            true = np.exp(heights[picks] + log_prior[picks] + log_volume)
+            found = np.exp(guess[picks] + log_volume)
+            errors.append(error := shift_of_figures(np.array([*point.values()]), true, found))
             if error < TOLERANCE:
-                ends = (
+                u = (
                     Transform(*block.support(p)).unconstrain(Variable(p.name))
                     for p in block.continuous
                 )
-                return replace(blank, emulation=Formula(polynomial, tuple(ends)), error=error)
-        used = known & np.isfinite(heights)
-        posterior = heights[used] + log_prior[used]
-        if used.sum() < size / 2:
+                return replace(blank, emulation=Formula(polynomial, tuple(u)), error=error)
+            if len(errors) >= FAIR_TRIAL and not min(errors) < HOPELESS:
+                return None
+        if (used := np.isfinite(heights)).sum() < size / 2:
             return None
-        drop = posterior - posterior.max()
-        polynomial = fit_polynomial(cloud[used], heights[used], drop, bounded, mode)
-        guess, size = (
-            np.fmax(polynomial.at(cloud) + log_prior, -np.inf),
-            max(size, int(0.7 * known.sum())),
+        posterior = heights[used] + log_prior[used]
+        polynomial = fit_polynomial(
+            cloud[used], heights[used], posterior - posterior.max(), bounded, mode
         )
     return None
 

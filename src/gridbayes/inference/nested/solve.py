@@ -71,7 +71,7 @@ def solve_nested(
             return NestedApproximation(block, integral, samples, 0.0)
         weights, point = typical_points(samples, integral.cost)
         heights = log_marginals(block, integral, point)
-        misfit = evaluate(cheap.log_likelihood, point) - heights if cheap else 0 * heights
+        misfit = heights - evaluate(cheap.log_likelihood, point) if cheap else 0 * heights
         if not discrepancy(misfit * (abs(misfit) > ASTRAY), weights, point) < MOMENT_TARGET:
             may_emulate = False
             continue
