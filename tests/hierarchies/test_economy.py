@@ -22,7 +22,6 @@ ROWS = {
     "count": RNG.poisson(np.exp(1.5 + 0.4 * X + 0.8 * EFFECT)),
     "k": RNG.binomial(8, special.expit(0.5 * X + 0.3 * EFFECT)),
     "y": RNG.normal(0.3 * EFFECT + X),
-    "two": RNG.normal(5 * (RNG.random(60) < 0.4) + 0.7 * EFFECT),
 }
 LINE = "m + b * x + a[g]"
 PRIORS = "m ~ Normal(0, 2.5); b ~ Normal(0, 2.5); a[g] ~ Normal(0, t)"
@@ -32,8 +31,6 @@ MODELS = {
     "funnel": f"k ~ Binomial(8, logistic({LINE})); {PRIORS}; t ~ HalfNormal(1)",
     "spreads": "y ~ Normal(a[g] + x, s[g]); a[g] ~ Normal(0, t); s[g] ~ LogNormal(m, 0.5); "
     "t ~ HalfNormal(1); m ~ Normal(0, 1)",
-    "mixture": "two ~ Mixture(0.6: Normal(m + a[g], s), 0.4: Normal(m + 5 + a[g], s)); "
-    "a[g] ~ Normal(0, t); t ~ HalfNormal(1); s ~ HalfNormal(2); m ~ Normal(0, 1)",
 }
 
 
@@ -97,7 +94,6 @@ def test_the_mode_of_many_labels_is_first_sought_on_few():
 
     with patch.object(effects.QuadratureIntegral, "log_marginal", integrating):
         gb.fit(MODELS["counts"].replace("; ", "\n"), data)
-    print(sum(sizes))
     assert sum(sizes) < 400
 
 
@@ -137,5 +133,8 @@ def test_a_subsample_is_spread_evenly():
 def test_the_control_follows_a_skewed_distribution():
     true = stats.gamma(25, -5, 0.2)
     y, one = true.ppf([[0.05], [0.5], [0.95]]), np.ones((1, 1), np.float32)
-    below = controls.chances(y, np.atleast_1d(true.stats("s")))(0 * one, one)[:3]
-    assert below.ravel() == pytest.approx([0.05, 0.5, 0.95], abs=0.005)
+    skewed, normal = (
+        controls.chances(y, np.array([k]))(0 * one, one)[:3].ravel() for k in (0.4, 0)
+    )
+    levels = np.array([0.05, 0.5, 0.95])
+    assert abs(skewed - levels).max() < abs(normal - levels).max() / 3

@@ -63,7 +63,7 @@ def test_the_chosen_method(name):
     check(simulated(name), CHOSEN[name])
 
 
-@pytest.mark.parametrize("name", ["one_way", "logistic_normal", "crossed_counts"])
+@pytest.mark.parametrize("name", ["one_way", "logistic_normal", "logistic_regression"])
 def test_each_kind_of_fit_survives_pickling(name):
     post = gb.fit(*simulated(name)[:2])
     total = " + ".join(list(post.parameters)[:2])
