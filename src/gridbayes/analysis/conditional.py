@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from gridbayes.analysis.refusal import Reason, Refusal
 from gridbayes.errors import DataError, FitError
 from gridbayes.formula.tree import names
 from gridbayes.inference.fitted import Fitted, converge
 from gridbayes.inference.sample import (
     PROBABILITY_TARGET,
-    Undefined,
     WeightedSample,
     granularity,
     pooled,
@@ -32,13 +32,13 @@ def conditional(
     problem = fitted.problem
     a, b = problem.value(event), problem.value(given)
     refuse_non_condition(problem.scope, given, b, fitted.discrete)
-    impossible = Undefined(f"`{given.place}` has probability 0, so nothing can be given it.")
+    impossible = Refusal(Reason.IMPOSSIBLE_GIVEN, given=given.place)
 
     def read(sample: WeightedSample) -> tuple[float, float]:
         p, holds, counts = sample.flat(a, b)
         for values, written in ((holds, event), (counts, given)):
             if not np.isin(values, (0, 1)).all():
-                raise written.place.error("A probability needs a condition, such as `a > b`.")
+                raise Refusal(Reason.NO_CONDITION, place=written.place)
         if not (totals := (p * counts).sum(axis=1, keepdims=True)).all():
             if sample.exact:
                 raise impossible

@@ -1,16 +1,11 @@
 """Seeded draws from a posterior."""
 
-from numbers import Integral
-
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.errors import Error
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.tree import Value, Variable, names
 from gridbayes.inference.fitted import Fitted
-
-MAX_DRAWN = 10**8  # numbers in all
 
 
 def draws(fitted: Fitted, n: int, seed: int, *formulas: Value) -> dict[str, Array]:
@@ -25,10 +20,3 @@ def draws(fitted: Fitted, n: int, seed: int, *formulas: Value) -> dict[str, Arra
             known = of.map(lambda value: evaluate(value, values))
             values[name] = known.draw(np.random.default_rng([seed, 2, i]), (n,))
     return values
-
-
-def check_request(n: int, seed: int, columns: int) -> None:
-    if not (isinstance(n, Integral) and isinstance(seed, Integral) and n >= 1 and seed >= 0):
-        raise Error("Give a whole number of draws, 1 or more, and a whole seed, 0 or more.")
-    if n * columns > MAX_DRAWN:
-        raise Error(f"That many draws pass the limit of {MAX_DRAWN:,} numbers. Ask for fewer.")

@@ -15,7 +15,8 @@ import numpy as np
 from gridbayes.analysis.blanket import given_the_rest, markov_blanket
 from gridbayes.analysis.existence import highest_moment
 from gridbayes.analysis.expectation import Expectation, Moments
-from gridbayes.analysis.propagation import Propagation
+from gridbayes.analysis.propagation import FEW_LISTED, Propagation
+from gridbayes.analysis.refusal import Reason, Refusal
 from gridbayes.analysis.regression import Points, Regression
 from gridbayes.analysis.separation import separate
 from gridbayes.analysis.simulation import is_small
@@ -27,7 +28,6 @@ from gridbayes.analysis.utility import (
     rivals,
 )
 from gridbayes.belief import Array
-from gridbayes.errors import FitError
 from gridbayes.formula.tree import Value, Variable, names, substitute
 from gridbayes.inference.approximation import Marginalising
 from gridbayes.inference.fitted import Fitted
@@ -68,10 +68,7 @@ class PartialInformation:
             if (blocks := frozenset(map(self._fitted.block_of, names(formula)))) & self._blocks:
                 by_block.setdefault(blocks, []).append(name)
         if sum(map(len, by_block.values())) * len(self._payoffs) > MAX_PAIRS:
-            raise FitError(
-                "There are too many parameters and actions to rank them all. Ask for the ones that "
-                "you could learn, with `value_of_knowing`."
-            )
+            raise Refusal(Reason.TOO_MANY_TO_RANK)
         for block in by_block.values():
             for batch in (block[i : i + BATCH] for i in range(0, len(block), BATCH)):
                 worths = self._worths([[parameters[name]] for name in batch])
@@ -125,20 +122,14 @@ class PartialInformation:
     def _moments(self, value: Value) -> Moments:
         power = max(highest_moment(self._fitted, value), 1)
         if (moments := Expectation(self._fitted, value, power).moments(1)) is None:
-            raise FitError(
-                "A part of a payoff has no mean that can be had to the target accuracy. Cap it "
-                "with `min` and `max`."
-            )
+            raise Refusal(Reason.ROUGH_TERM)
         return moments
 
     def _by_regression(
         self, payoffs: list[Value], studies: dict[int, list[Value]]
     ) -> dict[int, Estimate]:
         if max(map(len, studies.values())) > MAX_QUANTITIES:
-            raise FitError(
-                f"Unless they settle the payoffs, at most {MAX_QUANTITIES} quantities can be "
-                "valued together. Name fewer, or a derived quantity that combines them."
-            )
+            raise Refusal(Reason.TOO_MANY_TO_KNOW, most=MAX_QUANTITIES)
         regressions = [Regression(study, np.arange(len(payoffs))) for study in studies.values()]
         pending, level = regressions, 0
         while pending:
@@ -155,7 +146,11 @@ class PartialInformation:
         members, blanket = markov_blanket(self._fitted, names(*formulas))
         uses = {k: names(payoffs[k]) for k in actions}
         propagation = Propagation(
-            self._fitted, formulas + blanket, 1, lambda mine: regret_of(0, mine[:n])
+            self._fitted,
+            formulas + blanket,
+            1,
+            lambda mine: regret_of(0, mine[:n]),
+            listed=FEW_LISTED,
         )
         for level, sample in islice(enumerate(propagation.refinements()), first, None):
             replicates, weights, pieces = zip(*evaluated(propagation, sample), strict=True)

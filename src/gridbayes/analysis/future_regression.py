@@ -14,9 +14,9 @@ from math import comb
 
 import numpy as np
 
+from gridbayes.analysis.refusal import Reason, Refusal
 from gridbayes.analysis.simulation import PART
 from gridbayes.belief import Array
-from gridbayes.errors import FitError
 from gridbayes.families.distribution import Distribution
 from gridbayes.formula.program import Program, evaluate
 from gridbayes.formula.tree import Value, Variable, apply, names
@@ -162,11 +162,7 @@ class Regressed:
             y = np.broadcast_to(program(values), n)
             sizes = abs(y - quantiles(weights, y, np.array([0.5])))
             if not weights @ (sizes * (sizes > sd / MOMENT_TARGET)) <= MOMENT_TARGET * sd:
-                raise FitError(
-                    "A payoff rests on a very rare event among more future outcomes than can be "
-                    "summed exactly. Drop `future` from some, or give their total a distribution "
-                    "of its own."
-                )
+                raise Refusal(Reason.RARE_OUTCOMES)
 
     def _basis(self, x: Array) -> Array:
         """[term, point]: powers of coordinates that level off far out, where a line takes over."""

@@ -8,8 +8,8 @@ and bandwidths that disagree give the error.
 import numpy as np
 from numpy.polynomial.polynomial import polyvander
 
+from gridbayes.analysis.refusal import Reason, Refusal
 from gridbayes.belief import Array, Loss
-from gridbayes.errors import FitError
 from gridbayes.inference.marginal import Marginal, best_bandwidth
 from gridbayes.inference.sample import Estimate
 
@@ -41,7 +41,7 @@ def minimise(marginal: Marginal, loss: Loss) -> tuple[Estimate, Estimate]:
     curves = expected(guesses, 1)
     coarse = curves[usual].mean(axis=0)
     if min(coarse[0], coarse[-1]) < coarse[1:-1].min():
-        raise FitError("This loss keeps falling as the guess moves away, so no guess is best.")
+        raise Refusal(Reason.FALLING_LOSS)
     for _ in range(ZOOMS):  # close in until the curve is smooth, as it is not at an atom or a bound
         best = int(curves[usual].mean(axis=0).argmin())
         low, high = guesses[np.clip([best - 4, best + 4], 0, len(guesses) - 1)]
@@ -51,9 +51,7 @@ def minimise(marginal: Marginal, loss: Loss) -> tuple[Estimate, Estimate]:
         if abs(curve @ SMOOTH[:, ::100] - curve).max() <= SMOOTH_ENOUGH * np.ptp(curve):
             break
     if not abs(curve).min() < OVERFLOWING:
-        raise FitError(
-            "The loss is undefined or infinite for every guess. Make it a finite number."
-        )
+        raise Refusal(Reason.UNDEFINED_LOSS)
     smooth = curves @ SMOOTH
     minima = low + (FINE[smooth.argmin(axis=2)] + 1) / 2 * (high - low)
     return _read(minima, (high - low) / 12), _read(smooth.min(axis=2), 0.0)

@@ -14,6 +14,7 @@ from gridbayes.analysis.conditional import conditional
 from gridbayes.analysis.expectation import Expectation
 from gridbayes.analysis.propagation import Propagation
 from gridbayes.analysis.pushforward import Pushforward
+from gridbayes.analysis.refusal import Reason, Refusal
 from gridbayes.analysis.simulation import block_size
 from gridbayes.formula.properties import piecewise_constant
 from gridbayes.formula.tree import Value, gap, names
@@ -43,7 +44,7 @@ def probability(fitted: Fitted, condition: str) -> float | None:
 
 def _of_event(fitted: Fitted, expression: Expression) -> float | None:
     event = fitted.problem.value(expression)
-    mistake = expression.place.error("A probability needs a condition, such as `a > b`.")
+    mistake = Refusal(Reason.NO_CONDITION, place=expression.place)
     if not piecewise_constant(event, fitted.discrete):
         raise mistake
     if chances := chances_of_leading(fitted, event):

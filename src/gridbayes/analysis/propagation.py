@@ -43,7 +43,7 @@ from gridbayes.numerics.lattice import MAX_DIMENSIONS, REPLICATES
 
 SLOW = 3  # the level by which a smooth formula has converged, unless its tails are to blame
 AIMED_COST = 4  # of an aimed point, in memory, against a plain one
-MODULE_LISTED = 2**17  # combinations of a module, whose values must be sorted
+FEW_LISTED = 2**17  # combinations, where their values must be sorted or kept
 SETTLED = 1e-4  # the relative error at which a module's chances need no more work
 UNLISTED = 1e-40  # a count whose last candidates have more chance than this may matter beyond them
 
@@ -52,7 +52,7 @@ class Propagation:
     """`focus` makes, from the formulas, the quantity whose tails matter.
 
     `power` is the highest moment of that quantity that is wanted and may exist. Modules take their
-    `seeds` from their parent.
+    `seeds` from their parent. Up to `listed` combinations of finite inputs are all listed.
     """
 
     def __init__(
@@ -62,17 +62,18 @@ class Propagation:
         power: int = 2,
         focus: Callable[[list[Value]], Value] = itemgetter(0),
         seeds: Iterator[int] | None = None,
+        listed: int = MAX_LISTED,
     ) -> None:
         self._fitted, self._power = fitted, power
         self._written = list(map(fitted.expanded, formulas))
-        self._most, seeds = MODULE_LISTED if seeds else MAX_LISTED, seeds or count(1)
+        self._most, seeds = listed, seeds or count(1)
         self._seed = next(seeds)
         parts = Decomposition(self._written, fitted.block_of, fitted.discrete)
         self._chain = chain = Chain.within(fitted, parts.formulas)
         self.formulas = (chain or parts).formulas  # in the variables that the samples hold
         self.focus = focus(self.formulas)
         self._modules = {
-            name: Propagation(fitted, [module], power, seeds=seeds)
+            name: Propagation(fitted, [module], power, seeds=seeds, listed=FEW_LISTED)
             for name, module in parts.modules.items()
         }
         held = [chain.samples] if chain else []

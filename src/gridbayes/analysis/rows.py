@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gridbayes.analysis.refusal import Reason, Refusal
 from gridbayes.belief import Array
 from gridbayes.data import Table
-from gridbayes.errors import DataError, ModelError
 from gridbayes.families.distribution import Distribution
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.properties import bounds
@@ -14,7 +14,7 @@ from gridbayes.formula.row_sum import TILE
 from gridbayes.formula.tree import Value, Variable, by_row, take_rows
 from gridbayes.inference.fitted import WIDE_TOLERANCE, Fitted
 from gridbayes.inference.sample import WeightedSample
-from gridbayes.language.syntax import Statement, listing
+from gridbayes.language.syntax import Statement
 from gridbayes.model.groups import distinct_rows
 from gridbayes.model.parameter import Parameter
 from gridbayes.model.problem import Observation, Problem
@@ -30,10 +30,7 @@ def outcome_lines(problem: Problem) -> list[Statement]:
     """The lines that describe data: those observed or, with no data, those that could be."""
     if lines := problem.roles.observed or problem.roles.unobserved_outcomes:
         return lines
-    raise ModelError(
-        "The model has no outcome: no line says how data arise. Write it as text, with a line "
-        "such as `y ~ Normal(mu, sigma)`."
-    )
+    raise Refusal(Reason.NO_OUTCOME)
 
 
 def needs(problem: Problem, line: Statement) -> list[str]:
@@ -67,9 +64,8 @@ def new_rows(fitted: Fitted, line: Statement, table: Table) -> tuple[Fitted, Obs
     problem = fitted.problem
     columns = needs(problem, line)
     if lacking := [column for column in columns if not table.find(column)]:
-        raise DataError(
-            f"The new rows lack {listing(lacking)}, which `{line.target.name}` depends on. "
-            f"Give rows with {listing(columns)}."
+        raise Refusal(
+            Reason.LACKING_COLUMNS, lacking=lacking, outcome=line.target.name, needed=columns
         )
     scope, rows = problem.scope.over(table, new=True), np.arange(len(table))
     of = scope.distribution(line)

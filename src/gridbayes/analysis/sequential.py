@@ -5,8 +5,8 @@ from math import prod
 
 import numpy as np
 
+from gridbayes.analysis.refusal import Reason, Refusal
 from gridbayes.belief import Array
-from gridbayes.errors import FitError
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.sufficient import running_total
 from gridbayes.formula.tree import Value, log_indicator, names, summands
@@ -22,10 +22,7 @@ def candidates(problem: Problem) -> dict[str, Array]:
     used = (name for formula in problem.unknowns.values() for name in sorted(names(formula)))
     parameters = [problem.parameters[name] for name in dict.fromkeys(used)]
     if not all(p.discrete and np.isfinite(p.range).all() for p in parameters):
-        raise FitError(
-            "Only parameters with a fixed set of candidates have a probability for each. "
-            "Add `grid(n)` to the priors, or read the history's entries one by one."
-        )
+        raise Refusal(Reason.NO_CANDIDATES)
     return first_candidates(Block(tuple(parameters), ()))
 
 
@@ -34,10 +31,7 @@ def every_step(problem: Problem) -> Array:
     axes, rows = candidates(problem), problem.rows
     prior = Density(Block(tuple(problem.parameters.values()), problem.facts), axes, {})
     if rows * prod(prior.shape) > MAX_NUMBERS:
-        raise FitError(
-            f"Rows times cells pass the limit of {MAX_NUMBERS:,}. "
-            "Use a smaller grid, or read the history's entries one by one."
-        )
+        raise Refusal(Reason.TOO_MANY_STEPS, most=MAX_NUMBERS)
     mesh = dict(zip(axes, np.ix_(*axes.values()), strict=True))
     running = (part for seen in problem.observations for part in _running(problem, seen))
     parts: dict[tuple[int, ...], Array] = {}  # added up by shape, before they are spread out

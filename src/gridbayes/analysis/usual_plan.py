@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gridbayes.analysis.refusal import Reason, Refusal
 from gridbayes.analysis.rows import needs
 from gridbayes.belief import Array
 from gridbayes.data import Table
-from gridbayes.errors import FitError
 from gridbayes.model.computed_columns import earlier
 from gridbayes.model.problem import Observation, Problem
 
@@ -26,7 +26,7 @@ def rows_again(problem: Problem) -> Table | int:
     crowded = any(len(rows.distribution.names) > 2 * MOST_GROUPS for rows in line)
     parts = [] if crowded else [part for rows in line for part in rows.by_member()]
     if len({rows.table for rows in seen}) > 1 or not 0 < len(parts) <= MOST_GROUPS:
-        raise FitError("These data are too varied to guess what more would be like. Give a plan.")
+        raise Refusal(Reason.DATA_TOO_VARIED)
     kinds = max(KINDS // len(parts), 2)
     table = first.table
     for lag in problem.roles.lags(use for rows in seen for use in rows.statement.inputs):

@@ -21,9 +21,9 @@ from gridbayes.analysis.expectation import RELATIVE_TARGET, Expectation, Moments
 from gridbayes.analysis.future import averaged
 from gridbayes.analysis.modules import interned, joined
 from gridbayes.analysis.propagation import Propagation
+from gridbayes.analysis.refusal import Reason, Refusal
 from gridbayes.belief import Array
 from gridbayes.belief.decision import weigh as weigh_candidates
-from gridbayes.errors import Error, FitError
 from gridbayes.formula.program import Program
 from gridbayes.formula.properties import bounds, may_stick
 from gridbayes.formula.tree import Value, Variable, add, names, summands
@@ -113,20 +113,16 @@ def weigh(fitted: Fitted, like: Utilities | None = None) -> Utilities:
     actions, moments = fitted.problem.payoffs, []
     payoffs, rough = (like.payoffs, 0.0) if like else averaged(fitted, list(actions.values()))
     for (action, written), payoff in zip(actions.items(), payoffs, strict=True):
+        place = fitted.problem.roles.actions[action].statement.body.place
         power = highest_moment(fitted, written)
         if not (power or highest_moment(fitted, written, proven=True)):
-            why = "Its tails are too heavy, or it divides by something that can be 0."
-            raise _infinite(fitted, action, f"{why} Cap it with `min` and `max`.")
+            raise Refusal(Reason.INFINITE_PAYOFF, action=action, place=place)
         try:
             found = Expectation(fitted, payoff, power).moments(1) if power else None
         except Undefined as error:
-            raise _infinite(fitted, action, str(error)) from None
+            raise Refusal(Reason.UNDEFINED_PAYOFF, action=action, place=place, why=error) from None
         if found is None:
-            raise FitError(
-                f"The expected payoff of `{action}` cannot be had to the target accuracy. It may "
-                "not be finite, or may rest on a very rare event in a large model. Cap it with "
-                "`min` and `max`, or use priors with lighter tails."
-            )
+            raise Refusal(Reason.ROUGH_PAYOFF, action=action)
         moments.append(found)
     utilities = compare(fitted, payoffs, moments, hindsight=not like)
     return replace(utilities, averaging=rough * (rough > 1))
@@ -164,10 +160,7 @@ def compare(
     found = converge(levels or (_apart if apart else _together)(fitted, own, best), read, accuracy)
     shortfall = 0.0 if found else seen[-1][1] / accuracy.allowed
     if not shortfall <= MAX_SHORTFALL:
-        raise FitError(
-            "The actions' regrets and chances of being best cannot be had to the target accuracy. "
-            "Cap the payoffs with `min` and `max`, or weigh fewer actions."
-        )
+        raise Refusal(Reason.ROUGH_REGRETS)
     found = found or seen[-1][0]
     evpi = max(found.evpi.value, 0.0)
     return Utilities(own, expected, found.p_best.clip(0, 1), evpi, scale, shortfall)
@@ -290,8 +283,3 @@ def _without_shared_terms(payoffs: list[Value]) -> list[Value]:
                 for own, place in zip(terms, places, strict=True)
             ]
     return list(map(add, terms)) if shared else payoffs
-
-
-def _infinite(fitted: Fitted, action: str, why: str) -> Error:
-    place = fitted.problem.roles.actions[action].statement.body.place
-    return place.error(f"The payoff of `{action}` has no finite expectation. {why}")

@@ -5,17 +5,18 @@ from typing import Any
 
 from gridbayes.analysis.probability import probability
 from gridbayes.inference.sample import Undefined
-from gridbayes.numerics.runtime import quietly
 from gridbayes.results.posterior import Posterior
+from gridbayes.results.refusals import answering, worded
 
 
-@quietly
+@answering
 def answer(posterior: Posterior, conditions: Iterable[str]) -> dict[str, Any]:
     chances, notes = {}, []
     for condition in conditions:
         why = "It cannot be had to the target accuracy."
         try:
-            chances[condition] = probability(posterior.fitted, condition)
+            with worded():
+                chances[condition] = probability(posterior.fitted, condition)
         except Undefined as error:
             chances[condition], why = None, str(error)
         if chances[condition] is None:

@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 from gridbayes.analysis.simulation import size
 from gridbayes.analysis.usual_plan import rows_again
 from gridbayes.errors import Error, FitError
-from gridbayes.numerics.runtime import quietly
 from gridbayes.results import text
 from gridbayes.results.checks import Check, check
 from gridbayes.results.groups import FEW, Group
 from gridbayes.results.information import SampleSize, Worth, value_of
 from gridbayes.results.planning import planned
 from gridbayes.results.posterior import Posterior
+from gridbayes.results.refusals import answering, worded
 from gridbayes.results.sensitivity import Sensitivity
 
 MOST_CHECKED = 20_000  # rows
@@ -209,12 +209,13 @@ class Briefing:
         whole = ", with none cut short" * any(rows.censored for rows in problem.observations)
         return rows_again(problem), f"As many data again{whole}"
 
-    @quietly
+    @answering
     def _once(self, key: str, find: Callable[[], Found]) -> Found:
         """A refusal is remembered too, since it may have been slow to come."""
         if key not in self._found:
             try:
-                self._found[key] = find()
+                with worded():
+                    self._found[key] = find()
             except Error as error:
                 self._found[key] = error
         if isinstance(self._found[key], Error):

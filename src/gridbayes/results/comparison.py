@@ -14,9 +14,9 @@ from gridbayes.families.labelled import numbers_of
 from gridbayes.formula.tree import names
 from gridbayes.language.syntax import listing
 from gridbayes.model.groups import distinct_rows
-from gridbayes.numerics.runtime import quietly
 from gridbayes.results import text
 from gridbayes.results.posterior import Posterior
+from gridbayes.results.refusals import answering
 from gridbayes.results.result import Result
 
 LARGEST_LOG = 700  # of a number that floating point holds
@@ -31,7 +31,7 @@ class Comparison(Result):
     def best(self) -> str:
         return max(self.probabilities, key=self.probabilities.__getitem__)
 
-    @quietly
+    @answering
     def bayes_factor(self, model: str, against: str) -> float:
         """How many times better the one model predicted the data than the other."""
         if not {model, against} <= self.log_evidence.keys():
@@ -71,7 +71,7 @@ def _ratio(log_ratio: float) -> str:
     return f"10^{log_ratio / np.log(10):.1f}"
 
 
-@quietly
+@answering
 def compare(
     models: Mapping[str, Posterior] | Iterable[Posterior], prior: Mapping[str, float] | None = None
 ) -> Comparison:

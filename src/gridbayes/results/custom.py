@@ -21,14 +21,14 @@ from gridbayes.model import validity
 from gridbayes.model.facts import factor
 from gridbayes.model.problem import bind
 from gridbayes.model.roles import Roles
-from gridbayes.numerics.runtime import quietly
 from gridbayes.results.posterior import Origin, Posterior
+from gridbayes.results.refusals import answering
 
 BATCH = 1024  # points in one call, so that a sum over rows inside it stays small
 NORMAL_IQR = 1.35  # the distance between a Normal's quartiles, in sds
 
 
-@quietly
+@answering
 def fit_likelihood(
     log_likelihood: Callable[..., Array], priors: Mapping[str, Any], extra: str = ""
 ) -> Posterior:

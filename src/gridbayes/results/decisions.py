@@ -12,9 +12,9 @@ from gridbayes.errors import ModelError
 from gridbayes.formula.tree import names
 from gridbayes.inference.fitted import Fitted
 from gridbayes.inference.sample import MOMENT_TARGET
-from gridbayes.numerics.runtime import quietly
 from gridbayes.results import text
 from gridbayes.results.quantity import Quantity
+from gridbayes.results.refusals import answering
 from gridbayes.results.result import Result, warn
 
 HEADINGS = "action", "expected payoff", "expected regret", "chance it is best"
@@ -45,7 +45,7 @@ class Decision(Result, belief.Decision):
         """The same for a page, which may not wait for a large model to reach its target."""
         return self._ranked(brief=True)
 
-    @quietly
+    @answering
     def _ranked(self, brief: bool) -> "Ranking":
         information = evppi.PartialInformation(self._fitted, self.utilities, brief)
         found = information.of_each(self._fitted.problem.unknowns)

@@ -11,7 +11,7 @@ from gridbayes.analysis.simulation import by_line, pointwise_log_likelihood
 from gridbayes.belief import Array
 from gridbayes.errors import Error
 from gridbayes.model.problem import Observation
-from gridbayes.numerics.runtime import quietly
+from gridbayes.results.refusals import answering
 from gridbayes.results.result import warn
 
 BACKENDS = ("pandas", "polars", "pyarrow")
@@ -61,7 +61,7 @@ class Draws(dict[str, Array]):
             return arviz.from_dict(**parts, **axes)
         return arviz.from_dict(parts, **axes)
 
-    @quietly
+    @answering
     def _pointwise(self) -> dict[str, dict[str, Array]]:
         size = sum(len(rows.x) for rows in self._observations) * len(next(iter(self.values()), ()))
         if size > MAX_POINTWISE:

@@ -15,12 +15,12 @@ from gridbayes.model.problem import bind
 from gridbayes.model.roles import Roles
 from gridbayes.model.selection import Selection
 from gridbayes.model.updating import with_rows
-from gridbayes.numerics.runtime import quietly
 from gridbayes.results.posterior import Origin, Posterior
+from gridbayes.results.refusals import answering
 from gridbayes.results.source import load
 
 
-@quietly
+@answering
 def fit(
     model: str | PathLike[str],
     data: Any = None,
@@ -40,7 +40,7 @@ def fit(
     return from_source(parse(source), data, origin)
 
 
-@quietly
+@answering
 def fit_upload(text: str, upload: Upload | None, selection: Selection) -> Posterior:
     """Fit text to bytes. Neither is ever taken for a path, so a page may supply both."""
     if not isinstance(text, str) or not isinstance(upload, Upload | None):
@@ -48,7 +48,7 @@ def fit_upload(text: str, upload: Upload | None, selection: Selection) -> Poster
     return from_source(parse(text), upload, Origin(selection))
 
 
-@quietly
+@answering
 def prior(model: str | PathLike[str], rows: Any = None) -> Posterior:
     """What the model says before any outcome. `rows` supplies its labels, means and columns."""
     (source, file), selection = load(model), Selection()

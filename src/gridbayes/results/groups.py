@@ -17,11 +17,11 @@ from gridbayes.formula.tree import Value, Variable, names, take_rows
 from gridbayes.inference.fitted import Fitted
 from gridbayes.inference.summary import LEVELS
 from gridbayes.model.definitions import Definition
-from gridbayes.numerics.runtime import quietly
 from gridbayes.results import text
 from gridbayes.results.description import comment
 from gridbayes.results.labelled import Labelled
 from gridbayes.results.quantity import FIGURES, Quantity
+from gridbayes.results.refusals import answering
 
 FEW = 4  # members that are told of one by one
 BLANK = re.compile(r"…|(?<!\S)\.\.\.(?!\S)")  # in a comment, where the estimate belongs
@@ -114,7 +114,7 @@ class Group:
         medians = self.quantiles[:, 1]
         return [i for i in np.argsort(medians, kind="stable").tolist() if not np.isnan(medians[i])]
 
-    @quietly
+    @answering
     def unpooled(self, members: Array) -> Array | None:
         """What their own rows alone say of some members, if the group is pooled."""
         formula = self._formula
@@ -124,7 +124,7 @@ class Group:
             else unpooled(self._fitted, take_rows(formula, members))
         )
 
-    @quietly
+    @answering
     def prior(self, i: int) -> Quantity | None:
         """Of a parameter; None if it is flat, or too wide to compute."""
         name = self.members[i]

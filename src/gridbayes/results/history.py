@@ -12,7 +12,7 @@ from gridbayes.families.labelled import numbers_of
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.tree import names
 from gridbayes.model.problem import Problem
-from gridbayes.numerics.runtime import quietly
+from gridbayes.results.refusals import answering
 
 if TYPE_CHECKING:
     from gridbayes.results.posterior import Posterior
@@ -27,6 +27,7 @@ class History(Sequence["Posterior"]):
         self._problem, self._after, self._counts = problem, after, counts
 
     @property
+    @answering
     def candidates(self) -> dict[str, Array]:
         """The values along the axes of `probabilities`, by parameter."""
         problem, axes, found = self._problem, candidates(self._problem), dict[str, Array]()
@@ -39,7 +40,7 @@ class History(Sequence["Posterior"]):
                 found[name] = frozen(evaluate(formula, axes))
         return found
 
-    @quietly
+    @answering
     def probabilities(self) -> Array:
         """[entry, candidates...]: every entry at once, where all the parameters are discrete."""
         steps, counts = every_step(self._problem), self._counts

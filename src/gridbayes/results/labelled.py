@@ -12,9 +12,9 @@ from gridbayes.errors import Error
 from gridbayes.families.labelled import numbers_of
 from gridbayes.formula.tree import Value
 from gridbayes.inference.fitted import Fitted
-from gridbayes.numerics.runtime import quietly
 from gridbayes.results import text
 from gridbayes.results.quantity import FIGURES, Quantity, Written, plain
+from gridbayes.results.refusals import answering
 
 BAR = 20  # characters, for a chance of 1
 
@@ -40,7 +40,7 @@ class Labelled(Quantity):
         return True
 
     @cached_property
-    @quietly
+    @answering
     def chances(self) -> Mapping[str, float] | None:
         """Of every label as it is written, in their order."""
         if (found := self._estimand.chances()) is None:

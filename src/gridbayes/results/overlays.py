@@ -15,9 +15,9 @@ from gridbayes.data import read
 from gridbayes.formula.tree import Members, parts
 from gridbayes.language.syntax import Call, Name, Statement
 from gridbayes.model.problem import Observation
-from gridbayes.numerics.runtime import quietly
 from gridbayes.results import text
 from gridbayes.results.posterior import Posterior
+from gridbayes.results.refusals import answering
 
 MOST_ROWS = 10_000
 MOST_TRUNCATED = 500  # rows whose every simulated outcome takes a search
@@ -43,7 +43,7 @@ class Overlay:
     shares: bool = False  # the values are rates
 
 
-@quietly
+@answering
 def overlays(posterior: Posterior) -> tuple[list[Overlay], list[str]]:
     """The views, and sentences on what they leave out."""
     lines = by_line(posterior.fitted.problem.observations)

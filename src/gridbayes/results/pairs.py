@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from gridbayes.analysis import joint
 from gridbayes.belief import Array
-from gridbayes.numerics.runtime import quietly
 from gridbayes.results.groups import FEW
 from gridbayes.results.posterior import Posterior
+from gridbayes.results.refusals import answering
 
 SEARCHED = 40  # parameters among which the closest pairs are sought
 BINS = 56
@@ -31,14 +31,14 @@ class Pair:
         told = trend if self.tied else "They show little or no trend together"
         return f"{told} (correlation {round(r, 2) + 0.0:.2f})."
 
-    @quietly
+    @answering
     def histogram(self) -> tuple[list[Array], Array]:
         """The edges along each, and the probability of each cell up to a factor."""
         edges = [self.posterior[name].histogram(BINS, 0.9995)[0] for name in (self.a, self.b)]
         return edges, joint.histogram(self.posterior.fitted, (self.a, self.b), edges)
 
 
-@quietly
+@answering
 def pairs(posterior: Posterior) -> list[Pair]:
     """The most closely tied first. A large group is represented by its first two members."""
     groups = sorted(

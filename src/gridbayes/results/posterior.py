@@ -18,7 +18,6 @@ from gridbayes.inference.solver import solve
 from gridbayes.language.expressions import parse_expression
 from gridbayes.model.parameter import ByMember
 from gridbayes.model.selection import Selection
-from gridbayes.numerics.runtime import quietly
 from gridbayes.results import text
 from gridbayes.results.decisions import Decision, decide
 from gridbayes.results.description import Description
@@ -28,6 +27,7 @@ from gridbayes.results.groups import Group, grouped
 from gridbayes.results.history import History
 from gridbayes.results.labelled import Worded, named
 from gridbayes.results.quantity import Quantity
+from gridbayes.results.refusals import answering, check_request
 from gridbayes.results.result import Result, warn
 from gridbayes.results.slips import slips
 from gridbayes.results.summary import Summary
@@ -97,7 +97,7 @@ class Posterior(Result):
     def description(self) -> Description:
         return Description(self._fitted, self._origin.selection)
 
-    @quietly
+    @answering
     def __getitem__(self, expression: str) -> Quantity:
         """A parameter, a derived name, or any expression in them."""
         if isinstance(expression, str) and (
@@ -111,7 +111,7 @@ class Posterior(Result):
     def __iter__(self) -> Iterator[str]:
         return iter([*self.parameters, *self.derived])
 
-    @quietly
+    @answering
     def prob(self, condition: str) -> float | None:
         """The probability that a condition such as "a > b" holds."""
         chance = probability(self._fitted, condition)
@@ -120,7 +120,7 @@ class Posterior(Result):
         return chance
 
     @cached_property
-    @quietly
+    @answering
     def log_evidence(self) -> float | None:
         """The log probability of the data under the model; None under an improper prior."""
         problem = self._fitted.problem
@@ -131,7 +131,7 @@ class Posterior(Result):
         )
 
     @cached_property
-    @quietly
+    @answering
     def error(self) -> float:
         """The worst measured numerical error of the parameters' summary, in posterior sds."""
         return max((solution.error for solution in self._fitted.approximations), default=0.0)
@@ -141,7 +141,7 @@ class Posterior(Result):
         return list(self._warnings)
 
     @cached_property
-    @quietly
+    @answering
     def _warnings(self) -> tuple[str, ...]:
         dropped = self._origin.dropped
         left_out = [f"Left out {text.count(dropped, 'row')} with missing values."] * (dropped > 0)
@@ -155,11 +155,11 @@ class Posterior(Result):
         )
 
     @cached_property
-    @quietly
+    @answering
     def _misfits(self) -> tuple[list[str], list[str]]:
         return misfits(self._fitted)
 
-    @quietly
+    @answering
     def summary(self) -> Summary:
         return Summary(
             self.rows,
@@ -177,7 +177,7 @@ class Posterior(Result):
     def __str__(self) -> str:
         return str(self.summary())
 
-    @quietly
+    @answering
     def update(self, rows: Any) -> "Posterior":
         """The posterior with more rows, which equals fitting them all at once."""
         from gridbayes.results.fitting import extended
@@ -192,16 +192,16 @@ class Posterior(Result):
         """What was believed before any row."""
         return self._after(0)
 
-    @quietly
+    @answering
     def _after(self, rows: int) -> "Posterior":
         if rows == self.rows and (rows or not self._fitted.problem.facts):
             return self
         return Posterior(solve(self._fitted.problem.first(rows)), replace(self._origin, dropped=0))
 
-    @quietly
+    @answering
     def sample(self, n: int = 4000, seed: int = 0) -> Draws:
         """Independent draws of the parameters and the derived quantities."""
-        from gridbayes.analysis.draws import check_request, draws
+        from gridbayes.analysis.draws import draws
 
         formulas = {**self._fitted.problem.unknowns, **self._fitted.problem.derived}
         check_request(n, seed, len(formulas))
@@ -215,7 +215,7 @@ class Posterior(Result):
         }
         return Draws(drawn, groups, self._fitted.problem.observations)
 
-    @quietly
+    @answering
     def predict(self, rows: Any = None, outcome: str | None = None) -> "Predictions":
         """The distribution of the outcome on new rows; with none, on one that needs no columns."""
         from gridbayes.data import read
@@ -228,11 +228,11 @@ class Posterior(Result):
         return self._decision
 
     @cached_property
-    @quietly
+    @answering
     def _decision(self) -> Decision:
         return decide(self._fitted)
 
-    @quietly
+    @answering
     def value_of(self, plan: Any) -> "Worth":
         """The expected worth of more data: a number of rows, or planned rows without outcomes."""
         from gridbayes.results.information import value_of
@@ -240,14 +240,14 @@ class Posterior(Result):
 
         return value_of(self.decide(), planned(self._fitted, plan))
 
-    @quietly
+    @answering
     def value_of_knowing(self, *quantities: str) -> "Knowledge":
         """The expected worth of learning some parameters, or expressions in them, exactly."""
         from gridbayes.results.information import value_of_knowing
 
         return value_of_knowing(self._fitted, self.decide(), quantities)
 
-    @quietly
+    @answering
     def sample_size(self, cost: float, plan: Any = 1) -> "SampleSize":
         """How many more observations to buy at this cost each, in the proportions of the plan."""
         from gridbayes.results.information import best_size
@@ -255,14 +255,14 @@ class Posterior(Result):
 
         return best_size(self.decide(), planned(self._fitted, plan), cost)
 
-    @quietly
+    @answering
     def check(self) -> "Check":
         """The rows that the fitted model cannot explain, and patterns in its misses."""
         from gridbayes.results.checks import check
 
         return check(self._fitted)
 
-    @quietly
+    @answering
     def sensitivity(self) -> "Sensitivity":
         """How the estimates and the decision move when each prior is weakened or strengthened."""
         from gridbayes.results.sensitivity import sensitivity

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gridbayes.analysis.draws import check_request, draws
+from gridbayes.analysis.draws import draws
 from gridbayes.analysis.predictive import PosteriorPredictive
 from gridbayes.analysis.rows import batched, needs, new_rows, outcome_lines
 from gridbayes.belief import Array
@@ -22,16 +22,16 @@ from gridbayes.inference.fitted import Fitted
 from gridbayes.language.expressions import parse_expression
 from gridbayes.language.syntax import Call, Constant, Expression, Name, Statement, listing
 from gridbayes.model.comparisons import position_of
-from gridbayes.numerics.runtime import quietly
 from gridbayes.results import text
 from gridbayes.results.quantity import plain
+from gridbayes.results.refusals import answering, check_request
 from gridbayes.results.result import Result, warn
 
 
 class Predictions(Result):
     """Figures are arrays with one entry a row; `predictions[i]` gives one row's as numbers."""
 
-    @quietly
+    @answering
     def __init__(self, fitted: Fitted, line: Statement, table: Table) -> None:
         self._line, self._table = line, table
         self._fitted, whole = new_rows(fitted, line, table)
@@ -71,7 +71,7 @@ class Predictions(Result):
         tail = (1 - check_level(mass)) / 2
         return self.quantile(tail), self.quantile(1 - tail)
 
-    @quietly
+    @answering
     def prob(self, condition: str) -> Array:
         """Such as "sales >= 120" or "150 < height < 160"."""
         expression = parse_expression(condition)
@@ -93,7 +93,7 @@ class Predictions(Result):
         holds = self._holds(expression, np.array(points))
         return self._gather("probability", chance)
 
-    @quietly
+    @answering
     def sample(self, n: int, seed: int = 0) -> Array:
         """[draw, row]. Within a draw, the rows share their parameters."""
         check_request(n, seed, len(self))
@@ -140,7 +140,7 @@ class Predictions(Result):
         more = f"\n… and {text.count(len(self) - len(body), 'more row')}" * (len(self) > len(body))
         return text.table(headings, body, left=()) + more
 
-    @quietly
+    @answering
     def _gather(self, what: str, figure: Callable[[PosteriorPredictive], Array]) -> Array:
         values = np.empty(len(self))
         for predictive, (once, kinds) in zip(self._parts, self._distinct, strict=True):

@@ -19,8 +19,8 @@ from gridbayes.errors import Error, FitError, listed
 from gridbayes.formula.tree import Value
 from gridbayes.inference.fitted import Fitted
 from gridbayes.inference.summary import LEVELS
-from gridbayes.numerics.runtime import quietly
 from gridbayes.results import text
+from gridbayes.results.refusals import answering
 from gridbayes.results.result import Result, warn
 
 Answer = TypeVar("Answer")
@@ -71,7 +71,7 @@ class Quantity(Result):
         return self._standard("q50")
 
     @property
-    @quietly
+    @answering
     def discrete(self) -> bool:
         return self._estimand.discrete
 
@@ -88,7 +88,7 @@ class Quantity(Result):
         return False
 
     @cached_property
-    @quietly
+    @answering
     def probabilities(self) -> Mapping[Any, float] | None:
         """Of each value that a discrete quantity takes; None for a continuous one."""
         if not self.discrete or not (found := self._explained("chances", self._estimand.chances())):
@@ -96,12 +96,12 @@ class Quantity(Result):
         return ReadOnly({plain(value): chance for value, chance in found.items() if chance})
 
     @cached_property
-    @quietly
+    @answering
     def mode(self) -> float | None:
         """The peak of the density on this quantity's own scale; None where that is flat."""
         return (self._explained("mode", self._estimand.mode()) or (None,))[0]
 
-    @quietly
+    @answering
     def quantile(self, level: float) -> float | None:
         level = check_level(level)
         for name, standard in LEVELS.items():
@@ -114,14 +114,14 @@ class Quantity(Result):
         tail = (1 - check_level(mass)) / 2
         return self.quantile(tail), self.quantile(1 - tail)
 
-    @quietly
+    @answering
     def hdi(self, mass: float = 0.9) -> list[tuple[float, float]] | None:
         """The values of highest density that hold the mass, split where the density dips."""
         if not (mass := check_level(mass)):
             raise Error("An interval that holds no probability is a single point. Use `mode`.")
         return self._explained("highest-density interval", self._estimand.hdi(mass))
 
-    @quietly
+    @answering
     def estimate(self, loss: str | Loss = "absolute") -> Estimate:
         """The guess of least expected loss: "absolute", "squared", or loss(decision, truth)."""
         cost = resolve(loss)
@@ -135,7 +135,7 @@ class Quantity(Result):
             'accuracy: the expected loss may be infinite, or level. Try "absolute".'
         )
 
-    @quietly
+    @answering
     def histogram(self, bins: int | ArrayLike = 100, mass: float = 0.998) -> tuple[Array, Array]:
         """For drawing: bin edges, and each bin's probability.
 
@@ -147,7 +147,7 @@ class Quantity(Result):
             edges = _checked_edges(bins)
         return edges, self._estimand.masses(edges)
 
-    @quietly
+    @answering
     def figures(self) -> dict[str, float | None]:
         """The mean, the sd and the 5%, 50% and 95% quantiles."""
         return {name: self._estimand.standard(name) for name in FIGURES}
@@ -177,7 +177,7 @@ class Quantity(Result):
     def __str__(self) -> str:
         return "\n".join([sketched([self]), *map(text.paragraph, self.warnings)])
 
-    @quietly
+    @answering
     def _standard(self, name: str) -> float | None:
         value = self._estimand.standard(name)
         return value if self._named else self._explained(name, value)

@@ -16,7 +16,6 @@ from gridbayes.language.parser import parse
 from gridbayes.model.computed_columns import segments_of
 from gridbayes.model.roles import Roles
 from gridbayes.model.selection import Selection
-from gridbayes.numerics.runtime import quietly
 from gridbayes.results import text
 from gridbayes.results.answers import answer
 from gridbayes.results.exports import frame
@@ -24,6 +23,7 @@ from gridbayes.results.fitting import fit_table
 from gridbayes.results.like_segments import answer_together
 from gridbayes.results.parallel import in_parallel
 from gridbayes.results.quantity import records_of, rounded
+from gridbayes.results.refusals import answering
 from gridbayes.results.result import Result
 from gridbayes.results.source import load
 
@@ -103,7 +103,7 @@ class Segments(Result):
         return "\n\n".join([*map(text.printable, self.notes), str(self.table)])
 
 
-@quietly
+@answering
 def fit_by(
     model: str | PathLike[str],
     data: Any,
@@ -171,7 +171,7 @@ def _results(
             yield from future.result()
 
 
-@quietly
+@answering
 def _fit_batch(
     source: str, parts: list[Table], conditions: list[str]
 ) -> list[dict[str, Any] | str]:

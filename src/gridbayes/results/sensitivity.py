@@ -11,6 +11,7 @@ from gridbayes.language.syntax import listing
 from gridbayes.model.parameter import Parameter
 from gridbayes.results import text
 from gridbayes.results.decisions import Decision
+from gridbayes.results.refusals import worded
 from gridbayes.results.result import Result
 
 CHANGES = {"weaker": 2.0, "stronger": 0.5}
@@ -143,7 +144,8 @@ def sensitivity(fitted: Fitted, decision: Decision | None, conflicts: Sequence[s
                 continue
             label = name, change, _written(node, priors)
             try:
-                effect = perturbation.effect(node, priors)
+                with worded():
+                    effect = perturbation.effect(node, priors)
             except Error as error:
                 variations.append(Variation(*label, {}, refused=str(error)))
                 continue

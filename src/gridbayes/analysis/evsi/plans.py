@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridbayes.analysis.refusal import Reason, Refusal
 from gridbayes.analysis.rows import on_rows
 from gridbayes.belief import Array
-from gridbayes.errors import DataError
 from gridbayes.families.distribution import Distribution
 from gridbayes.formula.tree import by_row, names
 from gridbayes.inference.fitted import Fitted
@@ -75,10 +75,7 @@ class Plan:
         for batch in (batch for line in self.lines for batch in line):
             draws += islice(batch.draws(), MAX_DRAWS + 1)
             if len(draws) > MAX_DRAWS:
-                raise DataError(
-                    f"The plan passes the limit of {MAX_DRAWS:,} distinct rows. Round its values, "
-                    "so that more rows are alike."
-                )
+                raise Refusal(Reason.TOO_MANY_ROWS, most=MAX_DRAWS)
         return draws
 
 

@@ -120,6 +120,11 @@ class Reweighting:
 
     def expected(self, totals: Array) -> Array:
         """[term, data set]: how far each expectation moves."""
+        blend = np.random.default_rng(0).random(totals.shape[1])  # data sets of few counts recur
+        _, first, kinds = np.unique(np.vecdot(totals, blend), True, True)
+        return self._expected(totals[first])[:, kinds]
+
+    def _expected(self, totals: Array) -> Array:
         p, usual, slopes = self.replicate.p, totals.mean(axis=0), self.coefficients[:-1]
         telling = np.ptp(totals, axis=0) * np.ptp(slopes, axis=1) > TOLERANCE / len(slopes)
         base = np.log(p) + self.coefficients[-1] + usual @ slopes

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gridbayes.analysis.evsi.outcomes import IMPOSSIBLE
+from gridbayes.analysis.refusal import Reason, Refusal
 from gridbayes.belief import Array
-from gridbayes.errors import FitError
 
 TOLERANCE = 0.03  # how far leaving out the other statistics may move a data set's log likelihood
 FEW = 48  # outcomes, up to which none is left out; more would swamp the linear surrogate
@@ -59,7 +59,4 @@ def _leading(p: Array, logs: Sequence[Array], weights: Array) -> Array:
         basis = vectors[:, : max(np.count_nonzero(sizes > floor / 8), 1)]
         if np.linalg.norm(fresh - basis @ (basis.T @ fresh)) < floor * np.sqrt(SPARE):
             return np.asarray(basis)
-    raise FitError(
-        "The planned rows differ in too many ways to be valued within the budget. "
-        "Round their values, so that more rows are alike."
-    )
+    raise Refusal(Reason.ROWS_TOO_VARIED)
