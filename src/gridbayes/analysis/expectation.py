@@ -1,9 +1,8 @@
 """The mean and the sd of a formula, to the target accuracy even where rare events decide them.
 
-The moments of a sum or a product of independent terms follow from those of the terms, and so do
-those of a choice that is independent of its branches. What cannot be taken apart is integrated on
-its own samples (see `propagation`). All arithmetic is done on each replicate apart, so the scatter
-of the results measures their error.
+The moments of a sum or a product of independent terms follow from those of the terms. What
+cannot be taken apart is integrated on its own samples (see `propagation`). All arithmetic is done
+on each replicate apart, so the scatter of the results measures their error.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,15 +15,13 @@ import numpy as np
 from gridbayes.analysis.modules import ASSOCIATIVE, independent_groups, is_chain, joined, operands
 from gridbayes.analysis.propagation import Propagation
 from gridbayes.belief import Array
-from gridbayes.formula.operations import truth
-from gridbayes.formula.tree import Formula, Value, Variable, where
+from gridbayes.formula.tree import Formula, Value, Variable
 from gridbayes.inference.fitted import WIDE_TOLERANCE, Fitted
 from gridbayes.inference.product import Inversion
 from gridbayes.inference.sample import MOMENT_TARGET, Estimate, pooled, replicate_error
 from gridbayes.numerics.lattice import REPLICATES
 
 RELATIVE_TARGET = 1e-2  # of a mean, as a share of the mean absolute value
-AMPLE = 0.03  # a term whose errors are this share of their targets is refined no further
 OVERFLOWING = 1e100  # a moment that rests on values past this may go on beyond floating point
 ROUGH_SD = 0.1  # the relative error up to which an sd can be the unit of a mean's error
 PATIENCE = 4  # doublings without halving the error, after which it is taken not to converge
@@ -58,16 +55,6 @@ class Moments(NamedTuple):
         deviation = max(self.deviation * other.size, other.deviation * self.size)
         return Moments(a * b, variance, self.size * other.size, deviation)
 
-    def choosing(self, yes: "Moments", no: "Moments") -> "Moments":
-        """Of `where`, given those of a condition that is 0 or 1."""
-        p, step = self.mean, yes.mean - no.mean
-        variance = p * yes.variance + (1 - p) * no.variance + self.variance * step**2
-        shares = np.array([p.mean(), 1 - p.mean()])
-        deviation = max(shares @ [yes.deviation, no.deviation], self.deviation * abs(step.mean()))
-        return Moments(
-            p * yes.mean + (1 - p) * no.mean, variance, shares @ [yes.size, no.size], deviation
-        )
-
     def with_noise(self, variance: "Moments") -> "Moments":
         """Of an outcome, given those of its conditional mean and of its conditional variance."""
         return self._replace(variance=self.variance + variance.mean)
@@ -87,17 +74,22 @@ class Moments(NamedTuple):
 Refinable = Callable[[int], tuple[Moments, bool]]  # at a level; and whether it is the last
 
 
+def _sampled(later: Iterator[Moments], known: list[Moments], level: int) -> tuple[Moments, bool]:
+    known += islice(later, max(level + 1 - len(known), 0))
+    return known[-1], len(known) <= level
+
+
 class Expectation:
     """`highest_moment` is 1 if the sd is known to be infinite, or else 2."""
 
     def __init__(self, fitted: Fitted, formula: Value, highest_moment: int = 2) -> None:
         self._fitted, self._power = fitted, highest_moment
-        self._accuracy, self._wanted = fitted.accuracy(formula), 1
+        self._accuracy = fitted.accuracy(formula)
         self._at = self._planned(fitted.expanded(formula))
 
     def moments(self, power: int) -> Moments | None:
         """With the mean (1) or the sd (2) within its target; None if that cannot be had."""
-        self._wanted, errors = power, []
+        errors: list[float] = []
         best: Moments | None = None
         for level in count():
             moments, last = self._at(level)
@@ -130,14 +122,10 @@ class Expectation:
                 rule = Moments.plus if op is np.add else Moments.times
                 terms = (joined(op, group) for group in groups)
                 return self._combined(lambda *all_: reduce(rule, all_), *terms)
-        if value.op is where:
-            condition, *branches = value.args
-            if len(independent_groups(value.args, self._fitted.block_of)[0]) == 1:
-                return self._combined(Moments.choosing, truth(condition), *branches)
         if isinstance(value.op, Inversion):
             of = value.op.of.with_values(*value.args[1:])
             return self._combined(Moments.with_noise, *of.moments())
-        return partial(self._sampled, self._integrated(value), [])
+        return partial(_sampled, self._integrated(value), [])
 
     def _combined(self, rule: Callable[..., Moments], *values: Value) -> Refinable:
         terms = list(map(self._planned, values))
@@ -147,14 +135,6 @@ class Expectation:
             return rule(*moments), all(last)
 
         return at
-
-    def _sampled(
-        self, later: Iterator[Moments], known: list[Moments], level: int
-    ) -> tuple[Moments, bool]:
-        ample = bool(known) and known[-1].error_over_target(self._wanted, self._power == 2) < AMPLE
-        if not ample:
-            known += islice(later, max(level + 1 - len(known), 0))
-        return known[-1], ample or len(known) <= level
 
     def _solved(self, name: str) -> Moments | None:
         """A continuous parameter's come with the fit. The replicates are made to show its error."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from gridbayes.analysis.chains import Chain
 from gridbayes.analysis.modules import Decomposition
-from gridbayes.analysis.rare_events import AimedSampler, Target, comparisons
+from gridbayes.analysis.rare_events import AimedSampler, Target
 from gridbayes.analysis.strata import Strata
 from gridbayes.belief import Array
 from gridbayes.formula.operations import ANYTHING
@@ -253,10 +253,9 @@ class Propagation:
         return self._sampler
 
     def _aimed_input(self, name: str, level: int) -> SortedSample:
-        """This module's distribution, with its tails. Its own events need a search of their own."""
-        sampler = self._aimed if comparisons(self.focus) else self._sampler
-        assert sampler
-        sample = sampler.sample(level, FIRST_POINTS << level)
+        """This module's distribution, with its tails."""
+        assert self._sampler
+        sample = self._sampler.sample(level, FIRST_POINTS << level)
         p, x = sample.flat(self.focus)
         source = SortedSample(p / p.sum(axis=1, keepdims=True), {name: x}, [x])
         self._first_input = self._first_input or source

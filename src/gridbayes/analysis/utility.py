@@ -36,7 +36,6 @@ from gridbayes.inference.sample import (
     Estimate,
     Undefined,
     WeightedSample,
-    granularity,
     improves,
     pooled,
     replicate_error,
@@ -210,14 +209,12 @@ def _together(fitted: Fitted, payoffs: list[Value], best: int) -> Iterator[Hinds
     lead = payoffs[-1] - payoffs[0]
     smooth = len(payoffs) == 2 and not may_stick(lead, fitted.with_point_masses)
     for sample in propagation.refinements():
-        figures, square, heaviest = np.zeros((len(sample.p), len(payoffs), 3)), 0.0, 0.0
+        figures, square = np.zeros((len(sample.p), len(payoffs), 3)), 0.0
         for i, p, values in evaluated(propagation, sample):
             figures[i] += weigh_candidates(values, p)
             square += p @ np.square(values.max(axis=0) - values[best]) / len(sample.p)
-            heaviest = max(heaviest, granularity(p) if len(p) else 0)
         p_best = figures[..., 2].mean(axis=0)
-        coincidence = 0 if propagation.listed else min(heaviest, abs(1 - p_best.max()))
-        error = replicate_error(figures[..., 2]).max() + coincidence
+        error = replicate_error(figures[..., 2]).max()
         if smooth:
             p, first, second = sample.flat(*propagation.formulas)
             if np.ptp(second - first) > ROUNDING * abs(first).max():

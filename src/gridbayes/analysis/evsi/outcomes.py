@@ -12,7 +12,7 @@ from gridbayes.analysis.evsi.plans import Draw
 from gridbayes.belief import Array
 from gridbayes.families.distribution import Distribution
 from gridbayes.formula.program import Program, evaluate
-from gridbayes.formula.tree import defined, names
+from gridbayes.formula.tree import defined
 from gridbayes.numerics.special import ndtr
 
 TRIAL_POINTS = 1024  # points on which outcomes are tried, to see where they fall
@@ -98,10 +98,6 @@ def _nodes(of: Distribution, trial_points: Mapping[str, Array], fineness: int) -
     count = int(np.clip(np.nan_to_num(NODES_PER_NOISE * ratio), FEWEST, MOST)) * fineness
     scores = np.linspace(-CORE, CORE, min(count, MAX_CORE))
     nodes = _extended(_quantiles(ordered, scores), *((-np.inf, np.inf) if whole else (low, high)))
-    # Where the support ends at a parameter, the outcomes near that end tell the most.
-    moving = [np.sort(end) for end, bound in zip(ends, of.support(), strict=True) if names(bound)]
-    close = np.linspace(-3, 3, 2 * len(scores))
-    nodes = np.concatenate([nodes, *(_quantiles(end, close) for end in moving)])
     nodes = np.unique(np.round(nodes) if whole else nodes)
     if whole:
         nodes = np.union1d(nodes, nodes[-1] + np.arange(BEYOND))
