@@ -54,6 +54,7 @@ def test_the_worth_of_knowing_each_of_many_members(groups, picking):
         assert decision.evppi[f"a[{member}]"] == pytest.approx(exact, abs=0.01 * decision.evpi)
 
 
+@pytest.mark.filterwarnings("error")  # it misses its target unless the actions are screened
 def test_a_plan_that_can_promote_a_few_of_many_members(groups, picking):
     seen = groups.ranked[[1, 11]]
     worth = picking.value_of({"g": [*seen] * 5})

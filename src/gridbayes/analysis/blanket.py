@@ -34,7 +34,8 @@ def markov_blanket(fitted: Fitted, used: Set[str]) -> tuple[frozenset[str], list
 
 def _one_a_row(values: Iterable[Value], members: frozenset[str]) -> bool:
     leaves = [p for v in values for p in parts(v) if not p.args and p.names & members]
-    return all(isinstance(p, Members) and np.array_equal(p.codes, leaves[0].codes) for p in leaves)
+    codes = [p.codes for p in leaves if isinstance(p, Members)]
+    return len(codes) == len(leaves) and all(np.array_equal(x, codes[0]) for x in codes)
 
 
 def given_the_rest(replicate: Array, p: Array, blanket: Array, payoffs: Array) -> Array:

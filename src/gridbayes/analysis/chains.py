@@ -55,11 +55,9 @@ def chances_of_leading(fitted: Fitted, event: Value) -> Iterator[Estimate] | Non
             mine, *members = interned([_upright(chain, x) for x in (member, *operands(chain))])
             yes, no = (_replaced(event, part, x) for x in (0.0, _upright(chain, side)))
             settled = not names(yes, no) and {yes, no} == {0, 1}
-            if settled and mine in set(members) and without_ties(fitted, members):
-                found, i = (
-                    reductions(fitted, np.maximum, members),
-                    [*map(id, members)].index(id(mine)),
-                )
+            places = [i for i, other in enumerate(members) if other is mine and names(mine)]
+            if settled and places and without_ties(fitted, members):
+                found, i = reductions(fitted, np.maximum, members), places[0]
                 return (pooled(abs(no - each.chances[:, i])) for each in found) if found else None
     return None
 

@@ -62,7 +62,7 @@ class _TooMany(Exception):
 
 def averaged(fitted: Fitted, formulas: list[Value]) -> tuple[list[Value], float]:
     """Also the error, over its target, of terms that had to be regressed (`future_regression`)."""
-    outcomes = [_Outcome(fitted, name, of) for name, of in reversed(fitted.future.items())]
+    outcomes = [_Outcome(fitted, name, of) for name, of in reversed([*fitted.future.items()])]
 
     def exactly(term: Value) -> Value | None:
         with suppress(_TooMany):

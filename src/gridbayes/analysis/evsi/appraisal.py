@@ -3,9 +3,9 @@
 import numpy as np
 
 from gridbayes.analysis import evppi
-from gridbayes.analysis.evsi.plans import MAX_OBSERVATIONS, Plan
+from gridbayes.analysis.evsi.plans import MAX_OBSERVATIONS, Draw, Plan
 from gridbayes.analysis.evsi.preposterior import Preposterior
-from gridbayes.analysis.utility import Utilities, rivals
+from gridbayes.analysis.utility import FEW_ACTIONS, Utilities, rivals
 from gridbayes.inference.sample import MARGIN, Estimate
 
 MAX_WORK = 2.5e8  # of one round on one replicate, in data sets times points; a few seconds in all
@@ -21,8 +21,8 @@ class Appraisal:
         self._plan, self._utilities = plan, rivals(plan.fitted, utilities)
         self._budget = BRIEF if brief else MAX_WORK
         self.tolerance = evppi.tolerance(plan.fitted, utilities)
-        links = [batch.distribution.names for line in plan.lines for batch in line]
-        self._preposterior = Preposterior(plan.fitted, self._utilities, links)
+        self._links = [batch.distribution.names for line in plan.lines for batch in line]
+        self._preposterior = Preposterior(plan.fitted, self._utilities, self._links)
 
     def evsi(self, size: int | None = None, to_beat: float = -np.inf) -> Estimate:
         """A plan that is plainly worth less than `to_beat` may be valued more roughly."""
@@ -30,7 +30,7 @@ class Appraisal:
         if evpi <= self.tolerance:
             return Estimate(0.0, evpi and self.tolerance)
         best, draws = Estimate(0.0, np.inf), plan.draws()
-        for estimate in self._preposterior.estimates(draws, self._budget):
+        for estimate in self._screened(draws).estimates(draws, self._budget):
             best = estimate if estimate.error <= 2 * best.error else best
             beaten = best.value + best.error < to_beat
             if best.error <= self.tolerance * (2 if beaten else MARGIN):
@@ -38,6 +38,13 @@ class Appraisal:
         value = float(np.clip(best.value, 0, evpi))
         error = best.error + abs(best.value - value) + THINNING * self._utilities.scale
         return Estimate(value, error)
+
+    def _screened(self, draws: list[Draw]) -> Preposterior:
+        """Of many actions, only those that a trial run of these draws brings near the lead."""
+        actions = len(self._utilities.payoffs)
+        if actions <= FEW_ACTIONS or 2 * len(near := self._preposterior.rivals(draws)) > actions:
+            return self._preposterior
+        return Preposterior(self._plan.fitted, self._utilities.among(near), self._links)
 
     def curve(self, price: float) -> dict[int, Estimate]:
         """The EVSI at each size that a search for the highest net gain tries, 0 among them."""

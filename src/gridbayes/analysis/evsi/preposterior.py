@@ -14,7 +14,7 @@ from gridbayes.analysis.evsi.outcomes import Outcomes
 from gridbayes.analysis.evsi.plans import Draw
 from gridbayes.analysis.evsi.posterior_means import PosteriorMeans, listed, simulated
 from gridbayes.analysis.separation import separate
-from gridbayes.analysis.utility import Utilities
+from gridbayes.analysis.utility import RUNNERS_UP, Utilities
 from gridbayes.belief import Array, value_of_sample
 from gridbayes.formula.program import Program
 from gridbayes.formula.tree import Value, Variable, names
@@ -90,6 +90,16 @@ class Preposterior:
             level += optimism > noise / 2 or turn % period == 0
             n *= 2 if noise > optimism / 2 else 1
 
+    def rivals(self, draws: Sequence[Draw]) -> Array:
+        """The first action, and those in or near the lead after any data set of a trial run."""
+        found = [np.zeros(1, np.intp)]
+        if trial := self._posterior_means(self._by_group(draws), 0, DATA_SETS, 0):
+            for *_, after in self._after_data(trial, self._means(0), COMBINATIONS * DATA_SETS):
+                found.append(
+                    np.argpartition(-after[0], RUNNERS_UP, axis=0)[: RUNNERS_UP + 1].ravel()
+                )
+        return np.unique(np.concatenate(found))
+
     def _by_group(self, draws: Sequence[Draw]) -> dict[str, list[Draw]]:
         plans: dict[str, list[Draw]] = {}
         for draw in draws:
@@ -98,7 +108,7 @@ class Preposterior:
         return plans
 
     def _posterior_means(
-        self, plans: Mapping[str, list[Draw]], level: int, n: int, turn: int, budget: float
+        self, plans: Mapping[str, list[Draw]], level: int, n: int, turn: int, budget: float = np.inf
     ) -> dict[str, PosteriorMeans] | None:
         """None past the budget, though the two rounds of a first estimate are always allowed."""
         posterior_means = {}
@@ -126,6 +136,16 @@ class Preposterior:
     ) -> Array:
         """[3, replicate]: the gain by each of the three versions of the posterior means."""
         gains = []
+        for p, best, (after, by_others, coarser) in self._after_data(posterior_means, means, n):
+            chosen = np.take_along_axis(after, by_others.argmax(axis=0)[None], axis=0)[0]
+            in_sample, rough = (value_of_sample(u, p, best) for u in (after, coarser))
+            gains.append((in_sample, p @ (chosen - after[best]), rough))
+        return np.array(gains).T
+
+    def _after_data(
+        self, posterior_means: Mapping[str, PosteriorMeans], means: Mapping[str, Array], n: int
+    ) -> Iterator[tuple[Array, int, Array]]:
+        """By replicate: the data sets' chances, the best action now, and [version, action, set]."""
         p, picks = self._combinations(posterior_means, min(n, MAX_NUMBERS // len(means)))
         for replicate in range(max(len(p), *map(len, means.values()))):
             now = {name: x[replicate % len(x)] for name, x in means.items()}
@@ -136,12 +156,7 @@ class Preposterior:
                 for i, name in enumerate(self._groups[leader].terms):
                     terms[name] = now[name] + moves[:, i]
             best = int(self._expected(now).argmax())
-            after, by_others, coarser = self._expected(terms).swapaxes(0, 1)
-            chosen = np.take_along_axis(after, by_others.argmax(axis=0)[None], axis=0)[0]
-            chances = p[replicate % len(p)]
-            in_sample, rough = (value_of_sample(u, chances, best) for u in (after, coarser))
-            gains.append((in_sample, chances @ (chosen - after[best]), rough))
-        return np.array(gains).T
+            yield p[replicate % len(p)], best, self._expected(terms).swapaxes(0, 1)
 
     def _combinations(
         self, posterior_means: Mapping[str, PosteriorMeans], n: int
