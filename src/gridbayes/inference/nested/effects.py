@@ -62,7 +62,10 @@ class QuadratureIntegral:
         self._effects = effects = Effects(block, nodes)
         self.nodes, self.observations, self.level = nodes, effects.observations, FIRST_LEVEL
         self._chunks = list(in_chunks(effects, effects.first))
-        self._repeats = np.bincount(effects.first[effects.kinds])
+        self._repeats = np.bincount(effects.first[effects.kinds], minlength=effects.labels)
+        if all(node.prior.proper for node in nodes):  # with no rows, its integral is exactly 1
+            rows = [factor.labels for factor in effects.factors[len(nodes) :]]
+            self._repeats *= np.isin(np.arange(effects.labels), np.hstack([[], *rows]))
         self._adaptive = True
         self._table = 0  # the level of the tables that draws are made from
         way = "adaptive quadrature" if effects.continuous else "an exact sum"
@@ -120,7 +123,8 @@ class QuadratureIntegral:
         total = np.zeros(n)
         for chunk in self._chunks:
             each = log_sum(chunk.given(point, n).log_integrals(self.level, self._adaptive), axis=0)
-            total += self._repeats[chunk.labels] @ each
+            repeats = self._repeats[chunk.labels]
+            total += repeats[repeats > 0] @ each[repeats > 0]
         return total
 
     def why_undefined(self) -> None:

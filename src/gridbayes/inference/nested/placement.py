@@ -92,9 +92,11 @@ def place(
     No scale grows past `widest[q]`.
     """
     found, log_volume = _narrowed(*start, widest)
-    q, active = len(found.centre), np.arange(found.centre.shape[-1])
+    q = len(found.centre)
+    active: Array = np.arange(found.centre.shape[-1])
     here, best, height = found, found.centre, np.full(log_volume.shape, -np.inf)
-    volume, last, pace = log_volume, np.zeros((q + 1, *height.shape)), np.ones(height.shape)
+    pace: Array = np.ones(height.shape)
+    volume, last = log_volume, np.array([0 * pace] * (q + 1))
     for turn in range(MAX_STEPS):
         values = f(here.at(REACH * stencil(q)), active)
         overshot = values[0] < height - SETBACK
