@@ -128,6 +128,11 @@ class QuadraticForm:
         self._moving: list[tuple[Design, Design | None, Value, Program, batched.SumByLabel]] = []
         self.cost = layout.cost
 
+    @property
+    def pieces(self) -> int:
+        """The fixed matrices, each of which is scaled by a formula in θ."""
+        return len(self._fixed)
+
     def add(self, a: list[Term], b: list[Term] | None, weight: Term, rows: int) -> None:
         """Σ weight × a², if b is a. Otherwise twice Σ weight × a × b, where None stands for 1."""
         layout = self.layout

@@ -10,7 +10,7 @@ from gridbayes.belief import Array
 from gridbayes.families.transform import Transform
 from gridbayes.formula.operations import rule_of
 from gridbayes.formula.properties import bounds, switches
-from gridbayes.formula.tree import Formula, Variable, names, parts
+from gridbayes.formula.tree import Formula, Members, Plate, Value, Variable, names, parts
 from gridbayes.inference.batch.modes import climb, corners, has_rival, hills, sds
 from gridbayes.inference.batch.squares import condensed
 from gridbayes.inference.nested.conditionals import linked
@@ -32,6 +32,7 @@ def are_alike(block: Block) -> bool:
     """Whether the block is many independent labels, each with a smooth posterior.
 
     A bump or a wave in a family's argument can hide modes from any brief search, so none may turn.
+    So can outliers of high leverage, in a regression with heavy tails.
     """
     for node in block.nodes:
         if len(node.members) < FEWEST or node.discrete or node.prior.names:
@@ -48,7 +49,13 @@ def are_alike(block: Block) -> bool:
             return False
         if any(_turns(part, block) for value in of.values for part in parts(value)):
             return False
+        if of.family.heavy_tails and any(len(_plates(value)) > 1 for value in of.values):
+            return False
     return True
+
+
+def _plates(value: Value) -> set[Plate]:
+    return {part.plate for part in parts(value) if isinstance(part, Members)}
 
 
 def _turns(part: Formula, block: Block) -> bool:

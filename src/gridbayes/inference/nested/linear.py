@@ -42,6 +42,7 @@ from gridbayes.numerics.lattice import MAX_DIMENSIONS
 
 SWAMPED = 1e12  # a log density whose rounding error is near the target for the evidence
 STACKED = 256  # members, up to which they share one formula
+PER_PIECE = 3  # row evaluations for the factor of each fixed matrix in the quadratic form
 CANCELLATION = 1e4  # the offset is moved to a first solution if it is this much larger than that
 
 
@@ -151,7 +152,11 @@ class LinearIntegral:
     def cost(self) -> int:
         return self._form.cost
 
-    shared_cost = work = cost
+    shared_cost = cost
+
+    @property
+    def work(self) -> int:
+        return self.cost + self._form.pieces * (PER_PIECE + (self.layout.P + 1) ** 2 // 40)
 
     def given(self, point: Point, n: int) -> tuple[Gaussian, Array]:
         """The coefficients given θ, and the log of the constant that their density leaves out."""

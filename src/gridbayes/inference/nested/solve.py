@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
 from gridbayes.errors import FitError
 from gridbayes.formula.program import evaluate
 from gridbayes.inference.approximation import Approximation, OverBudget
+from gridbayes.inference.candidates import first_candidates
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.modes import distinct
 from gridbayes.inference.importance.sampling import MAX_WORK
@@ -45,14 +47,16 @@ def solve_nested(
             integral = fine_enough(block, integral, weights, point)
     elif not marginal.nodes:
         integral.vet({})
+    choices = prod(map(len, first_candidates(marginal).values()))
     may_emulate = len(modes) == 1 and worth_emulating(marginal.dimensions, integral.work)
     while True:
         marginal = replace(MarginalBlock.of(block, integral), maxima=maxima)
         cheap = surrogate(marginal, modes[0]) if may_emulate else None
-        if not cheap and direct_work(marginal.dimensions, integral.work) > MAX_WORK:
+        if not cheap and direct_work(marginal.dimensions, integral.work * choices) > MAX_WORK:
             raise OverBudget(
                 f"The model is too large for {integral.method} to finish within the budget. Use "
-                "fewer rows, labels or parameters. Otherwise a sampler such as PyMC suits it."
+                "fewer rows, labels, parameters or Mixture priors. Otherwise a sampler such as "
+                "PyMC suits it."
             )
         try:
             outer = solve_outer(cheap or marginal)
