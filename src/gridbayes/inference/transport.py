@@ -16,10 +16,8 @@ from gridbayes.numerics.batched import log_determinant, solve_lower
 from gridbayes.numerics.interpolation import RisingCurve
 from gridbayes.numerics.resampling import scores_between
 
-EVENNESS = 0.85  # a power of the mass, since that is known only roughly
 SCORE_STEPS = 1e-3, 1.0  # scores rise by at least this over the ridge, and at most this a node
 NARROWEST = 0.3  # normal scores, of a carried component: its own may be crushed in a thin part
-OFF_RIDGE = 4  # of its widths at most, from such a component back to the ridge
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +40,8 @@ class TransportMap:
 
     @cached_property
     def _scores(self) -> Array:
-        """Each node's normal score, under the mass along the ridge made a little more even."""
-        heights = np.exp(EVENNESS * (self.mass - self.mass.max()))
+        """Each node's normal score, under the mass along the ridge."""
+        heights = np.exp(self.mass - self.mass.max())
         pieces = np.diff(self.nodes) * (heights[1:] + heights[:-1]) / 2 + 1e-300
         plain = scores_between(np.pad(pieces, 1, "edge"))
         # The scores must rise, and must not leap where the mass all but vanishes.
@@ -70,14 +68,11 @@ class TransportMap:
         return solve_lower(np.moveaxis(factors, 0, -1), off.T).T, log_determinant(factors.T)
 
     def carry(self, component: Component) -> Component:
-        """Roughly the same component in reference coordinates, and wider if it is off the ridge."""
+        """Roughly the same component in reference coordinates."""
         off, t = self.across(component.centre[None])[0][0], component.centre[self.index]
         ends = t + np.linalg.norm(component.basis[self.index]) * np.array([-1, 0, 1])
         low, score, high = np.interp(ends, self.nodes, self._scores)
-        widths = [
-            max((high - low) / 2, NARROWEST),
-            *[max(1.0, np.linalg.norm(off) / OFF_RIDGE)] * len(off),
-        ]
+        widths = [max((high - low) / 2, NARROWEST), *[1.0] * len(off)]
         return Component(
             np.array([score, *off]), np.diag(widths), component.share, (TAIL_WEIGHT, TAIL_WEIGHT)
         )

@@ -30,7 +30,6 @@ REFIT_PAYS = 5  # times its price: the work that must remain for a first refit t
 PERFECT = 0.7  # the effective share of the points, in each dimension, of a Gaussian at spread 2
 GOOD_FIT = 0.5  # of that: above it, a few wide components beat many by being smoother
 COVERED = 0.25, 5  # points within its sd that make a defensive component needless: least, and most
-MODE_SHARE = 0.1  # of the points, for each mode beside a transport map
 TEST_POINTS = 6000  # by which transport maps are compared
 WEIGHTLESS = 1e-11  # the probability at which a combination of candidates is dropped
 WORTH_PRUNING, TRUSTED = 0.7, 0.1  # if under this share is left, and the evidence errs under this
@@ -65,9 +64,8 @@ class AdaptiveSampler:
         transport = fit_transport(self.density, u.T, weight, self.modes, self.defensive, rough)
         if transport is None:
             return None
-        defensive = [replace(mode, share=MODE_SHARE) for mode in self.modes] + self.defensive
         density = self.density.transported(transport)
-        carried = list(map(transport.carry, defensive))
+        carried = list(map(transport.carry, self.defensive))
         return AdaptiveSampler(self.exploration, density, [transport.component], carried)
 
     def _iterate(self) -> Iterator[ImportanceApproximation]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.inference.importance.approximation import ImportanceApproximation
-from gridbayes.inference.importance.proposal import Component, triangular
+from gridbayes.inference.importance.proposal import Component
 from gridbayes.inference.sample import MARGIN
 from gridbayes.inference.summary import LEVELS
 from gridbayes.numerics.special import expit
@@ -19,7 +19,6 @@ from gridbayes.numerics.special import expit
 WORST = 3  # estimates are attended to, since the worst alone changes from one sample to the next
 HEAVY = 0.003, 300  # a heavy point's share of the squared influence; and that over the average
 ADDED, MAX_COMPONENTS = 8, 192  # at a time and in all, since every point pays for each
-STRETCH = 1 / 5  # of the way back to the nearest component: an added one's sd, so that they meet
 RELIEVED = 2.0  # sds of an added component, within which other heavy points need none
 MOST_DOUBLINGS = 4  # of one stratum, whose variance is judged from only four replicates
 SHARPNESS = 20  # of a quantile's step, per width: about as smooth as a marginal's kernel leaves it
@@ -55,16 +54,14 @@ class Allocation:
 
     @property
     def reinforcements(self) -> list[Component]:
-        """Components at the heaviest points, each like the nearest one, stretched towards it."""
+        """Components at the heaviest points, each shaped like the nearest one."""
         sample, shares = self._sample, self._pooled([np.square(p.ravel()) for p in self._parts])
         heavy = np.flatnonzero(shares > max(HEAVY[0], HEAVY[1] / sample.points))
         u = sample.u.reshape(len(sample.u), -1)[:, heavy[np.argsort(-shares[heavy])]]
         added, room = list[Component](), min(ADDED, MAX_COMPONENTS - len(sample.sizes))
         while u.size and len(added) < room:
             near = sample.proposal.components[sample.proposal.log_counts(u[:, :1]).argmax()]
-            z = near.whiten(u[:, :1])
-            stretch = np.eye(len(z)) + STRETCH * z @ z.T / (np.linalg.norm(z) + 1)
-            added.append(replace(near, centre=u[:, 0], basis=triangular(near.basis @ stretch)))
+            added.append(replace(near, centre=u[:, 0]))
             u = u[:, np.square(added[-1].whiten(u)).sum(axis=0) > RELIEVED**2]
         return added
 

@@ -18,7 +18,6 @@ PROGRESS = 0.99  # of the best shortfall so far, which a generation must beat
 LOG_SPREAD = 4.0  # of guesses that ignore the prior, on a log or logit scale: e±8 is 3e-4 to 3e3
 MAGNITUDES = -3, 4  # their powers of ten on any other scale
 LOG_STEP, STEP = 0.1, 0.01  # first steps: on such a scale, and as a share of any other guess
-WIDEST_LOG = 10.0  # a guess's spread on a log or logit scale; a vague prior's would overflow
 
 
 def guesses(density: Density, n: int) -> tuple[Array, Array]:
@@ -29,13 +28,11 @@ def guesses(density: Density, n: int) -> tuple[Array, Array]:
     sizes = np.concatenate([abs(outcomes), np.full(len(outcomes), outcomes.std())])
     u, steps = np.empty((2, density.dimensions, n))
     for i, (sides, (centre, scale)) in enumerate(zip(density.sides, density.typical, strict=True)):
-        normal, magnitude, stretch, pick, source = _variates(n, i)
+        normal, magnitude, pick, source = _variates(n, i)
         pool, bounds = (sizes, (0.0, np.inf)) if sides == 1 else (outcomes, density.ranges[i])
         data = Transform(*bounds).unconstrain(pool[(pick * len(pool)).astype(int)])
-        prior = centre + (min(scale, WIDEST_LOG) if sides else scale) * normal * stretch
-        u[i] = np.where((source == 1) & np.isfinite(data), data, prior)
+        u[i] = np.where((source == 1) & np.isfinite(data), data, centre + scale * normal)
         np.copyto(u[i], normal * (LOG_SPREAD if sides else magnitude), where=source == 0)
-        u[i, :2] = centre, 0.0
         steps[i] = LOG_STEP if sides else STEP * (abs(u[i]) + min(scale, 1))
     return u.T, steps.T
 
@@ -45,7 +42,7 @@ def _variates(n: int, seed: int) -> tuple[Array, ...]:
     """A quarter of the guesses have any magnitude, a quarter are data, half follow the prior."""
     rng = np.random.default_rng(seed)
     normal, magnitude = rng.standard_normal(n), 10 ** rng.uniform(*MAGNITUDES, n)
-    return normal, magnitude, rng.choice([1, 3], n), rng.random(n), rng.integers(4, size=n)
+    return normal, magnitude, rng.random(n), rng.integers(4, size=n)
 
 
 def most_promising(u: Array, heights: Array) -> Array:
@@ -64,7 +61,7 @@ def most_promising(u: Array, heights: Array) -> Array:
     return np.argsort(turns, kind="stable")
 
 
-def made_possible(density: Density, u: Array, steps: Array) -> tuple[Array, Array]:
+def made_possible(density: Density, u: Array) -> Array:
     """Move the guesses towards where the data are possible, by differential evolution."""
     rng, record, idle = np.random.default_rng(0), -np.inf, 0
     while density.block.slack and idle < PATIENCE:
@@ -72,11 +69,11 @@ def made_possible(density: Density, u: Array, steps: Array) -> tuple[Array, Arra
         # Guesses taken from the data repeat, and an elite of equals could breed nothing new.
         elite = u[np.unique(-shortfall.astype("f4"), return_index=True)[1][:ELITE]]
         if shortfall.max() == 0:
-            return u, np.minimum(steps, elite.std(axis=0) / 10 + 1e-12)
+            break
         idle += 1
         if shortfall.max() > PROGRESS * record:
             record, idle = shortfall.max(), 0
         a, b, c = (elite[rng.integers(len(elite), size=len(u))] for _ in range(3))
         u = a + (b - c) * rng.exponential(size=(len(u), 1))
         u[: len(elite)] = elite
-    return u, steps
+    return u

@@ -19,8 +19,7 @@ CLIPPED = 10  # of the largest weights, for each dimension: they say where to go
 POINTS, POINTS_EACH = 2000, 80  # that the fit uses, and more for each component
 NU = 30  # degrees of freedom in the fit: nearly Gaussian, so that components divide the space
 TAIL_WEIGHT = 0.2  # when sampling, to cover what the fitted sample missed
-# Many components overlap and need less spread each, the more so as waste grows with dimension.
-SPREADS = (2.0, 1.8, 1.6, 1.5, 1.4, 1.3)
+SPREAD = 1.5  # many components overlap, and so need less than one alone
 
 
 def tilted(sample: ImportanceSample, powers: dict[str, int]) -> Array:
@@ -64,7 +63,7 @@ def fit_mixture(u: Array, weight: Array, start: list[Component], count: int) -> 
         centres, bases = centres + (bases @ shifts)[..., 0], bases @ factors
         if turn < ROUNDS // 2 and len(masses) < count:
             centres, bases, masses = _split(centres, bases, masses, count, turn)
-    shape = (TAIL_WEIGHT,) * len(start[0].tail_weights), SPREADS[len(u) - 1]
+    shape = (TAIL_WEIGHT,) * len(start[0].tail_weights), SPREAD
     fitted = zip(centres, bases, masses**SHARE_POWER, strict=True)
     return [Component(*fields, *shape) for fields in fitted]
 

@@ -41,7 +41,6 @@ ACROSS_PRIOR = logit((np.arange(24) + 0.5) / 24)  # a scan's first points, in pr
 NEAR_MODE = np.array([0, *2.0 ** np.arange(1, 13), *-(2.0 ** np.arange(1, 13))])  # and in sds
 DOMINANT = 0.4  # a mode's sd over its prior's, from which the data hardly narrow it
 TETHER, UNAIDED_STEPS = 1e-3, 10  # the prior's power in a climb on the likelihood, and its steps
-SMALLEST_SHARE = 0.05  # of the points that the heaviest mode gets, for any other mode
 ALIKE = 4.5  # in log units: a mirror image this near in height is the same fit relabelled
 LARGEST_LOG, LARGEST = 300, 1e40  # of a coordinate; the square of exp(355) overflows
 ROUNDINGS = 64  # an sd of fewer steps between floats leaves a density too grainy to integrate
@@ -57,8 +56,8 @@ def find_modes(density: Density, sparing: bool = False) -> Maxima | None:
     effort = min(max(CHEAP / density.cost, FEWEST_GUESSES / GUESSES), 1)
     u, steps = guesses(density, int(GUESSES * effort * (UNIMODAL_SHARE if density.unimodal else 1)))
     if not np.isfinite(heights := density(u)).any():
-        u, steps = made_possible(density, *guesses(density, int(GUESSES * effort**STARTS_POWER)))
-        heights = density(u)
+        u, steps = guesses(density, int(GUESSES * effort**STARTS_POWER))
+        heights = density(u := made_possible(density, u))
     if not np.isfinite(heights).any() and len(inside := points_inside(density)):
         u, steps, heights = inside, steps[: len(inside)], density(inside)
     if not len(possible := np.flatnonzero(np.isfinite(heights))):
@@ -103,7 +102,7 @@ def distinct(maxima: Maxima) -> list[Component]:
     """A Laplace approximation to each mode that could affect a mean or an sd."""
     modes = maxima.take(_matters(maxima))
     masses = log_masses(modes)
-    shares = np.maximum(np.exp((masses - masses.max()) / 2), SMALLEST_SHARE)
+    shares = np.exp((masses - masses.max()) / 2)
     return [Component(*fields) for fields in zip(modes.u, modes.basis, shares, strict=True)]
 
 

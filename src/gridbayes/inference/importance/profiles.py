@@ -32,8 +32,7 @@ FAR = 20.0  # e-folds, by which a tail has settled into its power law
 FARTHEST = 150.0  # e-folds; much further, the square of a value would overflow
 SPAN = 9.0  # e-folds over which a rate of decay is measured
 # Rates of decay, per e-fold:
-SLOWEST = {True: 0.02, False: 0.25}  # that can be integrated, by whether Newton's method converged
-LEVEL = 1e-5, 0.006  # that cannot be told from none, where the slopes agree and where they scatter
+SLOWEST, LEVEL = 0.02, 1e-5  # that can be integrated, and that cannot be told from none
 VAGUEST = 1e-4  # that a proper prior may have: Gamma(0.001, 0.001) has ten times this
 BENDING = 0.02  # a change of rate over two steps that shows a tail to be no power law
 SPIKE = 0.25  # at which a likelihood counts as growing; one exactly fitted row gives 1
@@ -66,7 +65,6 @@ class TailProfile:
     offsets: list[float] = field(default_factory=lambda: [0.0])  # from the mode, which is first
     far: bool = False  # whether it went far enough to show the tail's power
     undefined: float = np.inf  # the least offset found at which floating point fails
-    converged: bool = False  # whether the other parameters were bell-shaped at its end
 
     @property
     def parameter(self) -> Parameter:
@@ -82,22 +80,18 @@ class TailProfile:
         size = np.maximum.accumulate(self._log_deviation(formula))
         if (size > 2 * VANISHED).any():  # it outgrew floating point on the way
             return True
-        slowest, (rate, bend) = SLOWEST[self.converged], self._growth(power * size)
-        if self._rate(size) <= slowest:
+        if self._rate(size) <= SLOWEST:
             return False
-        if not proven:
-            return rate > -slowest or self._is_cut_short(power * size)
-        scatter = np.ptp(self._slopes(self._log_densities + power * size))
-        return rate > -float(np.clip(scatter, *LEVEL)) and bend > -BENDING
+        rate, bend = self._growth(power * size)
+        if proven:
+            return rate > -LEVEL and bend > -BENDING
+        return rate > -SLOWEST or self._is_cut_short(power * size)
 
     def _is_cut_short(self, log_size: Array, lost: float = LOST) -> bool:
         """Whether size × mass is falling, but so slowly that it still matters past the end."""
-        rate, found = (
-            self._growth(log_size)[0],
-            np.logaddexp.reduce([0, *(self.log_mass + log_size)]),
-        )
-        if rate > -SLOWEST[self.converged] or self._logarithmic:
+        if (rate := self._growth(log_size)[0]) > -SLOWEST or self._logarithmic:
             return False
+        found = np.logaddexp.reduce([0, *(self.log_mass + log_size)])
         return bool(self._log_densities[-1] + log_size[-1] - np.log(-rate) > found - lost)
 
     def overflows(self, log_size: Array | float = 0.0) -> bool:
@@ -130,7 +124,7 @@ class TailProfile:
             return False
         rate, bend = self._growth(0.0)
         if not self.parameter.prior.proper:
-            return rate > -SLOWEST[self.converged]
+            return rate > -SLOWEST
         return rate > -VAGUEST and bend > -BENDING and self.is_spike
 
     @property
@@ -140,10 +134,9 @@ class TailProfile:
         return self.far and self._rate(self.density.log_likelihood(centres)) > SPIKE
 
     def starts(self, offset: float) -> Array:
-        """Where the next point may be: straight on, as far again as last time, or abreast."""
-        *_, before, here = [self.mode.centre] * 2 + [point.centre for point in self.points[-2:]]
-        ahead = here + self.side * (offset - self.offsets[-1]) * self.heading
-        starts = np.array([ahead, 2 * here - before, here])
+        """Where the next point may be: straight on, or abreast of the last."""
+        here = (self.points[-1] if self.points else self.mode).centre
+        starts = np.array([here + self.side * (offset - self.offsets[-1]) * self.heading, here])
         starts[:, self.i] = self.mode.centre[self.i] + self.side * offset
         return starts
 
@@ -190,8 +183,6 @@ class TailProfile:
         enough = len(self.points) >= FEWEST_POINTS
         self.far = enough and self._distances[-1] > FAR and offset > self._horizon
         if self.far:
-            if self.limit is not None and self.is_spike and not self.is_improper:
-                return offset + LOG_STEP[True]  # the mass may yet turn upwards
             if mass > -NEGLIGIBLE and not (self.is_improper or self.is_spike):
                 return GROWTH[True] * offset  # it is slow to fade, as under Gamma(0.001, 0.001)
             bends = self._growth(2 * np.max(self.shifts, axis=1))[1] < -BENDING
@@ -201,10 +192,8 @@ class TailProfile:
                 self._is_cut_short(k * own, 1.5 * LOST) for k in (1, 2)
             )
             return further if unfinished and self._distances[-1] < FARTHEST else None
-        # Past a valley, a plateau can still matter if values go on growing or the mass stays level.
-        open_ended = len(self.points) < 2 or (
-            shift > self.shifts[-2].max() + 0.1 or mass > self.log_mass[-2] - 1
-        )
+        # Past a valley, a plateau can still matter if values go on growing.
+        open_ended = len(self.points) < 2 or shift > self.shifts[-2].max() + 0.1
         if not (matters or regardless or (open_ended and mass + 2 * shift > -DEEP)):
             return None
         return self.ahead(offset, 2)[1]
@@ -256,13 +245,10 @@ class TailProfile:
 
     def _rate(self, series: Array, back: int = 0) -> float:
         """The slope over the last few steps. A median ignores a jump from one ridge to another."""
-        return float(np.median(self._slopes(series, back)))
-
-    def _slopes(self, series: Array, back: int = 0) -> Array:
         distances = self._distances[: len(series) - back]
         slopes = np.diff(series[: len(distances)]) / np.diff(distances)
         steps = max(3, int((distances[:-1] > distances[-1] - SPAN).sum()))
-        return np.asarray(slopes[-steps:])
+        return float(np.median(slopes[-steps:]))
 
     def _log_deviation(self, formula: Value) -> Array:
         """How far the formula is from its value at the mode, relative to its spread there."""
@@ -319,12 +305,11 @@ def profile_tails(density: Density, mode: Component, thorough: bool) -> list[Tai
             if offset != wanted[tail] or not (foreseen[k] or offset == sure[tail]):
                 trust[tail] = 1
                 continue
-            u, height, basis, converged = found.take(k)
+            u, height, basis, _ = found.take(k)
             if tail.is_lost_in_rounding(u, basis):
                 tail.undefined, wanted[tail] = offset, None
             elif tail.add(offset, u, height - top - mode.log_volume, basis, shifts[k]):
-                tail.converged = bool(converged)
-                regardless = thorough or (heavy and tail.is_unbounded) or tail.limit is not None
+                regardless = thorough or (heavy and tail.is_unbounded)
                 wanted[tail] = tail.short_of_undefined(tail.next_offset(regardless))
             else:
                 wanted[tail] = tail.after_zero_density(offset, u)

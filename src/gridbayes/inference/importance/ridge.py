@@ -23,7 +23,6 @@ MAX_NODES = 400  # a ridge that needs more is rough, and no map will straighten 
 CLIMB = 30, 1e-4  # Newton's steps and tolerance at a node; this is about 0.01 sds
 SCORE_NU = 10  # degrees of freedom of the score by which maps are compared
 TOLERANCE = 0.04  # in sds: how far the ridge may stray from a straight line between nodes
-THINNING, ROUGHEST = 8.0, 5.0  # that grows e-fold for this fall in log mass, up to so many times
 FAINT = 40.0  # a fall in log mass past which the ridge's course no longer matters
 OUTWARD = 1 / 4  # of its length, by which the ridge is followed past an end that has mass
 LEAST_GAIN = 0.02  # in mean log score over an ellipse, for a map to be worth its cost
@@ -117,10 +116,8 @@ def _trace(
 
 
 def _unforeseen(transport: TransportMap, new: Nodes, heaviest: float) -> Array:
-    """Which new nodes lie too far from where the map had them. Thin parts may be rougher."""
+    """Which new nodes lie too far from where the map had them."""
     centres, factors = transport.at(new.t)
     changes = np.concatenate([(new.centres - centres)[..., None], new.factors - factors], axis=2)
-    allowed = TOLERANCE * np.exp(np.clip((heaviest - new.mass) / THINNING, 0, ROUGHEST))
     off = abs(solve_lower(*(np.moveaxis(x, 0, -1) for x in (factors, changes)))).max(axis=(0, 1))
-    off = np.maximum(off, abs(new.mass - np.interp(new.t, transport.nodes, transport.mass)) / 2)
-    return np.asarray((off > allowed) & (new.mass > heaviest - FAINT))
+    return np.asarray((off > TOLERANCE) & (new.mass > heaviest - FAINT))

@@ -17,14 +17,12 @@ from gridbayes.inference.importance.adaptive import AdaptiveSampler
 from gridbayes.inference.importance.approximation import ImportanceApproximation
 from gridbayes.inference.importance.exploration import Exploration, explore, locate
 from gridbayes.inference.importance.modes import swappable
-from gridbayes.inference.importance.sampling import MAX_WORK
 from gridbayes.inference.sample import MARGIN
 from gridbayes.model.block import Block, Impossible
 
 log = logging.getLogger("gridbayes")
 
 TRANSPORT_COST = 2e4  # of fitting a map, in points of a sample, for each coordinate that may lead
-LAST_CHANCE = MAX_WORK / 4  # that a sampler may still need once its rival has spent the budget
 HOPELESS = 50  # times its target: a moment's error that the rest of the budget cannot mend,
 FAIR_TRIAL = 2**19  # after this many points. Chasing it would starve the other figures.
 
@@ -68,7 +66,9 @@ def _converged(exploration: Exploration) -> ImportanceApproximation:
     while samplers:
         sampler = min(samplers, key=lambda each: each.work_left)
         if (result := next(sampler.iterations, None)) is None:
-            samplers = [s for s in samplers if s is not sampler and s.work_left < LAST_CHANCE]
+            if sampler.samples:  # it has spent the budget
+                break
+            samplers.remove(sampler)
             continue
         if result.error_over_target <= MARGIN:
             return result
