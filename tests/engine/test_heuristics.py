@@ -121,3 +121,17 @@ def test_sums_over_rows_that_depend_on_candidates_alone_are_taken_once(monkeypat
     model = "y ~ Poisson(where(t < c, a, b)); c ~ DiscreteUniform(1, 59)"
     solved(f"{model}; a ~ Gamma(2, 1); b ~ Gamma(2, 1)", {"t": t, "y": t % 3 + 2 * (t > 20)})
     assert 0 < len(calls) < 20
+
+
+def test_a_plateau_keeps_its_course_in_the_logs_of_the_others():
+    """As `mid` falls without limit `r` vanishes in step, and its own prior is light above."""
+    rng, x = np.random.default_rng(304), np.linspace(0, 20, 40)
+    rng.integers(5, size=4)  # as benchmarks/plausible.py does, to choose the priors
+    truth = 100 / (1 + np.exp(5 - x / 2))
+    y = truth + np.ptp(truth) * rng.uniform(0.03, 0.15) * rng.normal(size=40)
+    posterior = fit(
+        "y ~ Normal(K / (1 + exp(-r * (x - mid))), s); s ~ HalfCauchy(7); "
+        "K ~ Exponential(0.003); r ~ Gamma(0.001, 0.001); mid ~ Cauchy(0, 10)",
+        {"x": x, "y": y},
+    )
+    assert posterior["r"].sd == pytest.approx(0.062, abs=0.001)

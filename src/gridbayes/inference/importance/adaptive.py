@@ -47,13 +47,12 @@ class AdaptiveSampler:
     ) -> None:
         self.exploration, self.density = exploration, density
         self.modes, self.defensive = modes, defensive
-        self.samples = 0
+        self.work = 0.0  # of its latest sample
         self.iterations = self._iterate()
 
     @property
     def work_left(self) -> float:
-        """Less than any before its first sample."""
-        return self.best.work_needed - self.best.work if self.samples else -np.inf
+        return self.best.work_needed - self.best.work
 
     def transported(self) -> "AdaptiveSampler | None":
         """A sampler behind a transport map, if one helps."""
@@ -130,7 +129,7 @@ class AdaptiveSampler:
         return self._measured(sample) if np.isfinite(sample.log_evidence.value) else None
 
     def _measured(self, sample: ImportanceSample) -> ImportanceApproximation:
-        self.samples += 1
+        self.work = sample.work
         return ImportanceApproximation.of(sample, self.exploration)
 
 

@@ -74,9 +74,7 @@ def _weighted_fit(z: Array, weight: Array) -> tuple[Array, Array]:
     means = z @ weight[..., None]
     z = z - means
     covariances = (1 + 2 / (NU + d)) * ((z * weight[:, None]) @ z.mT)
-    trust = 1 / (1 + d * np.square(weight).sum(axis=1) / 2)[:, None, None]
-    covariances = trust * covariances + (1 - trust) * np.eye(d)  # few points keep some old shape
-    return means, np.linalg.cholesky(covariances * (1 + 1e-4 * np.eye(d)))
+    return means, np.linalg.cholesky(covariances * (1 + 1e-4 * np.eye(d)) + 1e-6 * np.eye(d))
 
 
 def _split(centres: Array, bases: Array, masses: Array, count: int, seed: int) -> tuple[Array, ...]:

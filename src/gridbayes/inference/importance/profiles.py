@@ -134,9 +134,10 @@ class TailProfile:
         return self.far and self._rate(self.density.log_likelihood(centres)) > SPIKE
 
     def starts(self, offset: float) -> Array:
-        """Where the next point may be: straight on, or abreast of the last."""
-        here = (self.points[-1] if self.points else self.mode).centre
-        starts = np.array([here + self.side * (offset - self.offsets[-1]) * self.heading, here])
+        """Where the next point may be: straight on, as far again as last time, or abreast."""
+        *_, before, here = [self.mode.centre] * 2 + [point.centre for point in self.points[-2:]]
+        ahead = here + self.side * (offset - self.offsets[-1]) * self.heading
+        starts = np.array([ahead, 2 * here - before, here])
         starts[:, self.i] = self.mode.centre[self.i] + self.side * offset
         return starts
 

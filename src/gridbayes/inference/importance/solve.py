@@ -23,6 +23,7 @@ from gridbayes.model.block import Block, Impossible
 log = logging.getLogger("gridbayes")
 
 TRANSPORT_COST = 2e4  # of fitting a map, in points of a sample, for each coordinate that may lead
+LAGGING = 1 / 8  # of its rival's work: a sampler then gets a turn, lest one freak error bar it
 HOPELESS = 50  # times its target: a moment's error that the rest of the budget cannot mend,
 FAIR_TRIAL = 2**19  # after this many points. Chasing it would starve the other figures.
 
@@ -64,9 +65,11 @@ def _converged(exploration: Exploration) -> ImportanceApproximation:
     samplers, may_transport = [plain], density.dimensions > 1
     best: ImportanceApproximation | None = None
     while samplers:
-        sampler = min(samplers, key=lambda each: each.work_left)
+        most = max(each.work for each in samplers)
+        lagging = [each for each in samplers if each.work <= LAGGING * most]
+        sampler = lagging[0] if lagging else min(samplers, key=lambda each: each.work_left)
         if (result := next(sampler.iterations, None)) is None:
-            if sampler.samples:  # it has spent the budget
+            if sampler.work:  # it has spent the budget
                 break
             samplers.remove(sampler)
             continue
