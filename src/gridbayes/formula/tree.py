@@ -39,7 +39,8 @@ class Formula:
                 depth = arg.depth if arg.depth > depth else depth
             elif getattr(arg, "ndim", 0):
                 varies = True
-        self.op, self.args, self.names = op, args, used
+        self.op, self.args = op, args
+        self.names: frozenset[str] = used
         self.by_row: bool = varies
         self.depth: int = depth + 1
         self.size: int = size

@@ -309,8 +309,8 @@ def profile_tails(density: Density, mode: Component, thorough: bool) -> list[Tai
             u, height, basis, _ = found.take(k)
             if tail.is_lost_in_rounding(u, basis):
                 tail.undefined, wanted[tail] = offset, None
-            elif tail.add(offset, u, height - top - mode.log_volume, basis, shifts[k]):
-                regardless = thorough or (heavy and tail.is_unbounded)
+            elif tail.add(offset, u, float(height - top) - mode.log_volume, basis, shifts[k]):
+                regardless = thorough or (heavy and tail.is_unbounded) or tail.limit is not None
                 wanted[tail] = tail.short_of_undefined(tail.next_offset(regardless))
             else:
                 wanted[tail] = tail.after_zero_density(offset, u)
