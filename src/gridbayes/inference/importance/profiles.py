@@ -184,6 +184,8 @@ class TailProfile:
         enough = len(self.points) >= FEWEST_POINTS
         self.far = enough and self._distances[-1] > FAR and offset > self._horizon
         if self.far:
+            if self.limit is not None and mass < -LOST and self.is_spike and not self.is_improper:
+                return offset + LOG_STEP[True]  # the mass may yet turn upwards
             if mass > -NEGLIGIBLE and not (self.is_improper or self.is_spike):
                 return GROWTH[True] * offset  # it is slow to fade, as under Gamma(0.001, 0.001)
             bends = self._growth(2 * np.max(self.shifts, axis=1))[1] < -BENDING
