@@ -42,6 +42,7 @@ from gridbayes.numerics.gaussian_mixture import Gaussian
 from gridbayes.numerics.lattice import MAX_DIMENSIONS, REPLICATES
 
 SLOW = 3  # the level by which a smooth formula has converged, unless its tails are to blame
+MANY_ROWS = 500  # past which a small block's own sample grows large before any points are aimed
 AIMED_COST = 4  # of an aimed point, in memory, against a plain one
 FEW_LISTED = 2**17  # combinations, where their values must be sorted or kept
 SETTLED = 1e-4  # the relative error at which a module's chances need no more work
@@ -135,9 +136,8 @@ class Propagation:
         usual = min(level, SLOW * (len(self.formulas) > 1)) if all_tail else level
         plain = self._plain(usual) if usual else self._pilot
         self.blind |= any(module.blind for module in self._modules.values())
-        # A small block's first samples are far smaller, and cheaper, than any aimed one.
-        rung = min(level, (plain.p.size // REPLICATES // FIRST_POINTS).bit_length())
-        slow = level >= SLOW and (rung >= SLOW or bool(self._lone and self._lone.exhausted))
+        growing = self._lone and not self._lone.exhausted and plain.p.size < 16 * FIRST_POINTS
+        slow = level >= SLOW and not (growing and self._costly)
         heavy = slow and not self.listed and self._strata.rests_on_tails
         if not (self.stratified or heavy or self._may_hide(level)):
             return plain
@@ -151,6 +151,11 @@ class Propagation:
         all_tail |= rough and self._strata.usually_constant
         self.stratified = all_tail or self._strata.improves(stratified, plain, rough)
         return stratified if self.stratified else plain
+
+    @cached_property
+    def _costly(self) -> bool:
+        """Whether an aimed point, which takes the exact likelihood, costs many plain ones."""
+        return sum(len(o.x) for a in self._approximations for o in a.block.observations) > MANY_ROWS
 
     @cached_property
     def _pilot(self) -> WeightedSample:
