@@ -113,3 +113,12 @@ def test_an_outcome_that_is_rounded_down_gets_fine_panels(fit):
         fit, "m ~ Uniform(0, 0.01); future y ~ Exponential(1); action go: floor(y) + m"
     )
     assert found == pytest.approx(1 / (np.e - 1) + 0.005, abs=2e-3)
+
+
+def test_aimed_weights_stay_sane_where_a_scale_vanishes(fit):
+    model = "y ~ Poisson(exp(a[g])); a[g] ~ Normal(m, tau); m ~ Normal(0, 2); tau ~ HalfNormal(1)"
+    fitted = fit(model, {"g": np.arange(20), "y": np.arange(20) % 7}).fitted
+    with np.errstate(all="ignore"):
+        tails = fitted.tails(fitted.approximations[0], ["a[0]"])
+        _, log_weights = tails.at(np.random.default_rng(0).normal(size=(3, 4, 1000)))
+    assert np.exp(log_weights).mean() == pytest.approx(1, abs=0.1)

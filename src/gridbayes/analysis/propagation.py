@@ -45,6 +45,7 @@ SLOW = 3  # the level by which a smooth formula has converged, unless its tails 
 MANY_ROWS = 500  # past which a small block's own sample grows large before any points are aimed
 AIMED_COST = 4  # of an aimed point, in memory, against a plain one
 FEW_LISTED = 2**17  # combinations, where their values must be sorted or kept
+SEEN = 1e-5  # the weight of a point, from which it is no rarity
 SETTLED = 1e-4  # the relative error at which a module's chances need no more work
 UNLISTED = 1e-40  # a count whose last candidates have more chance than this may matter beyond them
 
@@ -171,12 +172,21 @@ class Propagation:
             return False
         # The sample of a chain reaches far into its tails, and a maximum has no kink left.
         written = self.formulas if self._chain else self._written
-        jumps = any(may_stick(formula, self._fitted.with_point_masses) for formula in written)
+        unseen = set() if self._switch_is_seen() else self._fitted.with_point_masses
+        jumps = any(may_stick(formula, unseen) for formula in written)
         if (jumps and not self.listed) or any(map(self._is_cut_off, self._blocks)):
             return True
         # A small block's own sample has heavy tails, which show a smooth rise from afar.
         large = any(len(block.summaries) > MAX_DIMENSIONS for block in self._approximations)
         return large and self._far_tails_matter
+
+    def _switch_is_seen(self) -> bool:
+        """Whether its one discrete variable is 0 or 1, and a plain sample has both."""
+        own = names(*self._written) & self._fitted.with_point_masses
+        if len(own) != 1 or not own <= self._pilot.values.keys() & self._fitted.discrete:
+            return False
+        p, x = self._pilot.flat(Variable(name := min(own)))
+        return self._fitted.ranges[name] == (0, 1) and len(np.unique(x[p > SEEN])) == 2
 
     @cached_property
     def _far_tails_matter(self) -> bool:

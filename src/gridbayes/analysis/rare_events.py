@@ -33,7 +33,6 @@ FURTHEST = 8.5  # the score past which a sample's ranks are too rough to steer b
 SHARPENING = 3  # the blur shrinks by this factor each round
 SHARPEST = 1e-12  # blur, as a share of a comparison's spread; rounding takes over beyond
 IMPOSSIBLE = 1e-30  # an event with less chance than this is not pursued
-ABSURD = 7.0  # a log weight, where all add up to 1: rounding has swamped the density so far out
 WIDE = (2.5, 0.125), (5, 0.06)  # sds and shares: often past 6 sds in many dimensions, and in few
 CENTRAL = 0.25  # the share of a component that is only a little wider than the scores
 
@@ -116,7 +115,7 @@ class AimedSampler:
             mine, log_weight = source.at(z[start : start + source.dimensions])
             values, start = values | mine, start + source.dimensions
             log_weights += log_weight
-        return z, WeightedSample(values, np.where(log_weights < ABSURD, np.exp(log_weights), 0))
+        return z, WeightedSample(values, np.nan_to_num(np.exp(log_weights), posinf=0))
 
 
 def _product(p: Array, target: Array) -> Array:

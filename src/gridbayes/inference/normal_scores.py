@@ -33,12 +33,17 @@ def log_joint(block: Block) -> Value:
 
 
 class NormalScores:
-    def __init__(self, approximation: Approximation, block: Block) -> None:
-        """`block` has the exact density, where the approximation's own may be a surrogate."""
+    def __init__(self, approximation: Approximation, block: Block, depth: float = np.inf) -> None:
+        """`block` has the exact density, where the approximation's own may be a surrogate.
+
+        A positive parameter is followed down to `depth` e-folds below its usual values.
+        """
         self._parameters, self.dimensions = block.parameters, len(block.parameters)
         self._log_posterior = Program(log_joint(block) - approximation.log_evidence.value)
         self._transforms = [self._transform(i, block) for i in range(self.dimensions)]
         free = self._typical(approximation)
+        positive = [block.ranges[parameter.name] == (0, np.inf) for parameter in self._parameters]
+        self._lowest = np.where(positive, free.min(axis=1) - depth, -np.inf)[:, None]
         self._centre, units = free.mean(axis=1), free.std(axis=1)
         correlation = np.atleast_2d(np.corrcoef(free)) + 1e-12 * np.eye(self.dimensions)
         self._basis = units[:, None] * np.linalg.cholesky(correlation)
@@ -82,7 +87,7 @@ class NormalScores:
     def _density(self, white: Array) -> tuple[dict[str, Array], Array]:
         """The parameters at whitened points [dimension, point], and the log density there."""
         values, log_jacobian = {}, np.log(np.diagonal(self._basis)).sum()
-        free = self._centre[:, None] + self._basis @ white
+        free = np.maximum(self._centre[:, None] + self._basis @ white, self._lowest)
         for parameter, transform, u in zip(self._parameters, self._transforms, free, strict=True):
             x = np.floor(transform.constrain(u)) if parameter.discrete else transform.constrain(u)
             if parameter.grid is not None:
@@ -90,7 +95,8 @@ class NormalScores:
             values[parameter.name] = x
             log_jacobian = log_jacobian + transform.log_jacobian(u)
         log_density = self._log_posterior(values) + log_jacobian
-        return values, np.where(log_density < np.inf, log_density, -np.inf)
+        known = (log_density < np.inf) & (free > self._lowest).all(axis=0)
+        return values, np.where(known, log_density, -np.inf)
 
     def _axis(self, step: Array) -> tuple[Array, Array]:
         """Positions along one whitened axis, and the normal score of each."""

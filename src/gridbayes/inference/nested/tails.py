@@ -17,6 +17,7 @@ from gridbayes.inference.normal_scores import MAX_PARAMETERS, NormalScores
 from gridbayes.model.block import Block
 
 MAX_COST = 2e4  # of one θ, in rows; a search takes some 100,000 values of θ
+DEPTH = 21  # e-folds, or 1e-9: a scale much further down is lost in the rounding of its centre
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,9 @@ class Tails:
         dimensions = len(outer.summaries) + (inner.dimensions if inner else 0)
         if dimensions > MAX_PARAMETERS or integral.work > MAX_COST:
             return None
-        return cls(NormalScores(outer, marginal) if outer.summaries else None, inner, dimensions)
+        return cls(
+            NormalScores(outer, marginal, DEPTH) if outer.summaries else None, inner, dimensions
+        )
 
     def at(self, scores: Array) -> tuple[dict[str, Array], Array]:
         d, shape = self.outer.dimensions if self.outer else 0, scores.shape[1:]
