@@ -82,10 +82,9 @@ def test_the_cornish_fisher_map_evens_out_a_skewed_coordinate():
 
 
 @pytest.mark.parametrize("third", [-5, 0.3, 5])
-@pytest.mark.parametrize("fourth", [-5, 0.3, 5])
-def test_the_cornish_fisher_map_has_the_slope_that_it_states(third, fourth):
+def test_the_cornish_fisher_map_has_the_slope_that_it_states(third):
     z = np.linspace(-9, 9, 3601)
-    mapped, log_slope = CornishFisher(third * ONE, fourth * ONE, ONE)(z, 0.8 * ONE)
+    mapped, log_slope = CornishFisher(third * ONE, ONE)(z, 0.8 * ONE)
     assert np.gradient(mapped, z, edge_order=2) == pytest.approx(np.exp(log_slope), abs=1e-4)
 
 

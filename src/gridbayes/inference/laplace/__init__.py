@@ -11,7 +11,7 @@ sites           a Gaussian stand-in for each row's likelihood
 tilt            the same for priors that are not Normal
 marginal_maps   monotone maps that give each coordinate its skew and its tails
 skews           such maps for the long tails of the coefficients
-cornish_fisher  a slight skewness and kurtosis for every coefficient
+cornish_fisher  a slight skewness for every coefficient
 copula          the proposal for φ
 proposal        draws and their weights
 trials          settings that a few draws decide

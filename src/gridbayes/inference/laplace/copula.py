@@ -18,13 +18,10 @@ from gridbayes.numerics.special import ndtri
 
 COSTLY = 3000  # row evaluations a point, from which the search for modes is sparing
 RIVAL = 0.05  # a second mode's share of the points, past which it cannot be ignored
-# Distances in sds at which φ's density is tabulated, and its power there, which thickens the tails.
+# Distances in sds at which φ's density is tabulated
 SCALE_STEPS = np.sinh(np.linspace(-4.5, 4.5, 37))
-TEMPERING = 0.8
 LEVELLING = np.array([np.inf, 2.5, 1, 0])  # sds, from which the other coordinates stay put
-BULK = 3.5  # sds, beyond which a tail gets extra points, since an sd rests on it
-SLACK = 0.05  # by which correlations are shrunk, since a ridge may bend
-RADIAL = 0.1  # the joint tails are made this much heavier, since a copula misses funnels' mouths
+RADIAL = 0.15  # the joint tails are made this much heavier, since a copula misses funnels' mouths
 
 
 class Copula(NamedTuple):
@@ -82,8 +79,9 @@ def fit_copula(density: Density, mode: Component) -> tuple[Copula, dict[str, int
     followed = np.clip(SCALE_STEPS[:, None], -levelling, levelling)[..., None, None]
     own = (SCALE_STEPS[:, None, None, None] - followed) * np.diag(sds)
     points = mode.centre + followed * covariance / sds[:, None] + own
-    heights = density(points.reshape(-1, len(sds))).reshape(points.shape[:-1]).max(axis=1).T
-    for i, (parameter, height) in enumerate(zip(density.block.continuous, heights, strict=True)):
+    heights = density(points.reshape(-1, len(sds))).reshape(points.shape[:-1])
+    for i, parameter in enumerate(density.block.continuous):
+        height = heights[..., i].max(axis=1)
         x = evaluate(density.formulas[parameter.name], density.inputs(points[:, 0, i]))
         size = np.log1p(
             np.nan_to_num(
@@ -91,17 +89,18 @@ def fit_copula(density: Density, mode: Component) -> tuple[Copula, dict[str, int
             )
         )
         # A moment is infinite if its integrand is rising at either end, and is not negligible.
-        mass = height + (0 if density.sides[i] else np.log1p(abs(SCALE_STEPS)))
+        # Under a proper prior, a rise far along the regression line is only another ridge's foot.
+        mass = heights[:, -3 if parameter.prior.proper else 0 :, i].max(axis=1)
+        mass += 0 if density.sides[i] else np.log1p(abs(SCALE_STEPS))
         ends = np.array([(mass + k * size)[[[0, -1], [2, -3]]] for k in range(3)])
         rising = ends[:, 0] > np.maximum(ends[:, 1] - 0.01, mass.max() - DEEPEST)
         finite = ~rising.any(axis=1)
         if not finite[0]:
             raise _unbounded(parameter.name, parameter.prior.proper)
         powers[parameter.name] = 2 if all(finite) else 1 if finite[1] else 0
-        emphasis = np.logaddexp(0, powers[parameter.name] * (size - np.log(BULK)))
-        standard = MarginalMap.of(SCALE_STEPS, TEMPERING * height + emphasis / (1 + len(sds) / 2))
+        standard = MarginalMap.of(SCALE_STEPS, height)
         maps.append(MarginalMap(mode.centre[i] + sds[i] * standard.values))
-    correlation = (1 - SLACK) * covariance / sds / sds[:, None] + SLACK * np.eye(len(sds))
+    correlation = covariance / sds / sds[:, None]
     return Copula(maps, np.zeros(len(maps)), np.linalg.cholesky(correlation)), powers
 
 

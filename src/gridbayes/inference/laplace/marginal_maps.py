@@ -48,7 +48,11 @@ class MarginalMap:
 
 
 def radially(z: Array, strength: float) -> tuple[Array, Array]:
-    """z[..., dimension] with tails like those of a multivariate t; and the log Jacobian."""
-    square = strength * np.square(z).sum(axis=-1) / max(z.shape[-1], 1)
-    log_jacobian = z.shape[-1] * (square - strength) + np.log1p(2 * square)
-    return z * np.exp(square - strength)[..., None], log_jacobian
+    """z[..., dimension] with exponential tails in its radius; and the log Jacobian.
+
+    Heavier ones would reach where rounding swamps a log density, and could pass for a spike.
+    """
+    square = 2 * strength * np.square(z).sum(axis=-1) / max(z.shape[-1], 1)
+    growth = 1 - 2 * strength + square
+    log_jacobian = z.shape[-1] * np.log(growth) / 2 + np.log1p(square / growth)
+    return z * np.sqrt(growth)[..., None], log_jacobian

@@ -49,11 +49,16 @@ def dispersions(block: Block) -> frozenset[str]:
     found: set[str] = set()
     for seen in block.observations:
         for family in (part.family for _, part in seen.distribution.components()):
-            if len(family.args) > 1 and any(names(arg) and by_row(arg) for arg in family.args):
-                pairs = zip(family.args, family.domains.values(), strict=False)
-                positive = [arg for arg, domain in pairs if domain is POSITIVE]
-                found |= names(*(arg for arg in positive if not by_row(arg)))
-                found |= frozenset.intersection(*map(_multipliers, positive or [0.0]))
+            is_regression = any(names(arg) and by_row(arg) for arg in family.args)
+            if is_regression and family.width_powers and len(family.args) > 1:
+                kinds = list(
+                    zip(family.args, family.width_powers, family.domains.values(), strict=False)
+                )
+                # One that multiplies only some of a Gamma's or a Beta's arguments moves its mean.
+                widths = [_multipliers(arg) for arg, power, _ in kinds if power]
+                found |= frozenset.intersection(*widths) if widths else set()
+                shapes = (arg for arg, power, domain in kinds if domain is POSITIVE and not power)
+                found |= names(*(arg for arg in shapes if not by_row(arg)))
     return frozenset(found).intersection(node.name for node in block.nodes if not node.plate)
 
 

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.formula.tree import Value
 from gridbayes.inference.density import Density
 from gridbayes.inference.laplace.copula import Copula
 from gridbayes.inference.laplace.cornish_fisher import CornishFisher
@@ -28,9 +29,8 @@ from gridbayes.numerics.lattice import GENERATORS, latin_hypercube
 from gridbayes.numerics.special import ndtri
 
 LOG_ROOT_2_PI = np.log(2 * np.pi) / 2
-# Nodes are logistic quantiles, so wide that a label's weight fades smoothly at both ends. The
-# scales are by effects a label; three nodes want less.
-SCALES, SCALE_OF_THREE = {1: 1.7, 2: 1.2, 3: 0.95}, 1.3
+# Nodes are logistic quantiles, so wide that a label's weight fades smoothly at both ends.
+SCALES = {1: 1.6, 2: 1.2, 3: 0.95}  # by effects a label
 PER_COORDINATE = 20  # the work of drawing and summarising one, in row evaluations
 EDGE = 2.0**-24  # the nearest that a level comes to 0 or 1 in single precision
 
@@ -55,7 +55,7 @@ class Proposal:
     radial: float = 0.0  # how much heavier the dense coefficients' joint tails are made
     rounding: float = 0.0  # what single precision may do to a log weight
     dense_skew: CornishFisher | None = None
-    effect_skew: CornishFisher | None = None
+    effect_skew: CornishFisher | None = None  # for one node; several follow a skew by themselves
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -113,7 +113,6 @@ class Proposal:
         levels = (z + 0.5) / (nodes if q == 1 else 1) + steps[..., None, None].astype(self.dtype)
         levels = (levels if q == 1 else levels - (levels >= 1)).clip(EDGE, 1 - EDGE)
         low, high, scale = np.log(levels), np.log(1 - levels), SCALES[q]
-        scale = SCALE_OF_THREE if nodes == 3 else scale
         return scale * (low - high), float(q * np.log(scale)) - (low + high).sum(axis=0)
 
     def at(self, u: Array, z: Array, within: Array, log_volumes: Array) -> Weighted:
@@ -156,20 +155,16 @@ class Proposal:
             log_jacobian += log_slope.sum(axis=2)
         return gaussian.dense_part(z.mT), log_jacobian
 
-    def _effects(
-        self, within: Array, dense: Array, gaussian: Gaussian
-    ) -> tuple[Array, Array | float]:
+    def _effects(self, within: Array, dense: Array, gaussian: Gaussian) -> tuple[Array, Value]:
         """Given the dense coefficients; and the log slope [node, N × draw, G] of their skew."""
         (q, nodes, _, labels), (n, _, draws) = within.shape, dense.shape
-        if not q:
-            return within, 0.0
         z, log_slopes = within.reshape(q, nodes, n, draws, labels), 0.0
-        if self.effect_skew:
+        if self.effect_skew and self.nodes == 1:
             z, each = self.effect_skew(z, gaussian.root_precisions[1][:, None, :, None])
             log_slopes = each.sum(axis=0).reshape(within.shape[1:])
         centres = gaussian.effects(dense, np.zeros(())).mT[:, None].astype(z.dtype, order="C")
         lower = gaussian.within[:, :, None, :, None].astype(z.dtype)
-        return (centres + batched.solve_transposed(lower, z)).reshape(within.shape), log_slopes
+        return np.reshape(centres + batched.solve_transposed(lower, z), within.shape), log_slopes
 
     def stepped(self, batch: Weighted, draws: Draws) -> tuple[Gaussian, Draws]:
         """The stand-in's Gaussian, and a batch's draws after one step of Newton's method."""

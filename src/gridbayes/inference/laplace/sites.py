@@ -11,7 +11,6 @@ from functools import cache, cached_property
 from itertools import combinations, product
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
 
 from gridbayes.belief import Array
 from gridbayes.errors import FitError, ImproperError
@@ -24,8 +23,8 @@ from gridbayes.inference.laplace.tilt import Tilt, add_tilts, fitted_tilts
 from gridbayes.inference.latent import Gaussian, Point, QuadraticForm
 from gridbayes.language.syntax import listing
 from gridbayes.numerics import batched
+from gridbayes.numerics.differences import REACH
 
-NODES = 5  # of the rule that averages over a predictor's spread
 MAX_STEPS = 80
 STRIDES = np.array([1, 0, 16, 4, 2, 1 / 2, 1 / 4, 1 / 16, 1 / 64, 1 / 1024])  # of Newton's step
 SETTLED = 0.05  # in sds, for each coefficient on average
@@ -35,25 +34,21 @@ NOISE = 1.0  # of that bound
 PROBES = 32, 128  # draws from which the predictors' spreads are taken; fewer for many rows
 PROBED = 2**19  # rows in all
 FIRST_SPREAD = 1e-2  # of a predictor, before anything is known
-WIDENING = 10.0  # the most that it grows in one step
 WEAK = 25.0  # the precision must stay positive with priors this much weaker, as at a larger φ
 
 
 @cache
 def _rule(m: int) -> tuple[Array, Array, Array, Array]:
-    """Gauss-Hermite nodes [m, probe], first the origin, that stray in at most two directions. Then
+    """Nodes [m, probe] for a standard normal, exact to degree 5, the origin first. Then
     the weights that turn rises at the others into a mean slope [m], precision [m, m] and rise."""
-    nodes, weights = hermegauss(NODES if m < 3 else 3)
-    weights, off_centre = weights / weights.sum(), abs(nodes) > 0.1
-    line, axes = list(zip(nodes[off_centre], weights[off_centre], strict=True)), np.eye(m)
-    alone = 1 - (m - 1) * weights[off_centre].sum()
-    probes = [(x * axis, w * alone) for axis in axes for x, w in line] + [
-        (x * first + y * second, v * w)
+    axes, ends = REACH * np.eye(m), (1, -1)
+    probes = [(x * axis, (4 - m) / 18) for axis in axes for x in ends] + [
+        (x * first + y * second, 1 / 36)
         for first, second in combinations(axes, 2)
-        for (x, v), (y, w) in product(line, repeat=2)
+        for x, y in product(ends, ends)
     ]
     z, w = (np.array(x).T for x in zip(*probes, strict=True))
-    return np.c_[np.zeros(m), z], w * z, w * (axes[..., None] - z * z[:, None]), w
+    return np.c_[np.zeros(m), z], w * z, w * (np.eye(m)[..., None] - z * z[:, None]), w
 
 
 def _rises(heights: Array) -> Array:
@@ -79,12 +74,12 @@ class Site:
 
     @classmethod
     def of(
-        cls, density: RowDensity, held: Array, centre: Array, deviations: Array, limit: Array
+        cls, density: RowDensity, held: Array, centre: Array, deviations: Array, usual: Array
     ) -> "Site":
-        """`deviations[predictor, draw, row]` show the spread, which may not pass `limit`."""
+        """`deviations[predictor, draw, row]` show the spread; if 0, it is the `usual`."""
         sd = np.sqrt(np.square(deviations).mean(axis=1))
         least = 1e-9 * abs(centre) + 1e-12
-        spread = np.clip(np.where(sd > least, sd, limit / WIDENING), least, limit)
+        spread = np.where(sd > least, sd, usual)
         standard = (deviations / np.maximum(sd, least)[:, None])[~held]
         correlation = np.einsum("idr,jdr->ijr", standard, standard) * (0.999 / deviations.shape[1])
         np.einsum("ii...->i...", correlation)[...] = 1
@@ -211,7 +206,7 @@ class StandIn:
     @property
     def cost(self) -> int:
         """Of one φ, in evaluations of a usual row's log likelihood."""
-        return self.form.cost + int(NODES * self.model.cost * bool(self._moving))
+        return self.form.cost + int(3 * self.model.cost * bool(self._moving))
 
     def given(self, scales: Point, n: int, strength: float = 1.0) -> Gaussian:
         """x given φ."""
@@ -261,9 +256,7 @@ class StandIn:
             mean = drawn.mean(axis=1)
             at = site.density.stacked(centre or probes.take(slice(1))._replace(scales=scales))[:, 0]
             at = at if centre else np.where(site.held[:, None], at, mean)
-            sites.append(
-                Site.of(site.density, site.held, at, drawn - mean[:, None], WIDENING * site.spread)
-            )
+            sites.append(Site.of(site.density, site.held, at, drawn - mean[:, None], site.spread))
         tilts = None if centre else fitted_tilts(self.model, probes)
         return StandIn(self.model, sites, scales, tilts)
 

@@ -30,7 +30,6 @@ NON_GAUSSIAN = 1.5  # an excess in log density, four sds out, that is worth a ma
 ALIKE = 0.8  # a cosine above which two rows have one direction
 MISSES, MOST = 3, 32  # directions in a row that need no map, and directions in all, to try
 ACROSS = 16  # draws of the other directions
-SHORTEST = 0.15  # other coordinates may widen a short side, so it loses at most this times z²
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +106,7 @@ def _tabulated(
         others -= np.outer(others @ direction, direction)
         z = STEPS[:, None, None] * direction + np.r_[others, -others]
         excess = log_sum(log_weights(skews, np.vstack(z)).reshape(len(STEPS), -1), axis=1)
-        excess = np.fmax(excess - excess[len(STEPS) // 2], -SHORTEST * STEPS**2)
+        excess = excess - excess[len(STEPS) // 2]
         height = np.minimum(excess - STEPS**2 / 2, 3 - 0.3 * abs(STEPS))  # it must fall in the end
         maps[float(_length(stand_in, step, point, 1)[0])] = MarginalMap.of(STEPS, height)
     return Skew(stand_in, design, step, np.array(sorted(maps)), [maps[x] for x in sorted(maps)])

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.inference.laplace import cornish_fisher
-from gridbayes.inference.laplace.cornish_fisher import CornishFisher
+from gridbayes.inference.laplace.cornish_fisher import PROBES, CornishFisher
 from gridbayes.inference.laplace.proposal import Proposal
 from gridbayes.numerics.differences import stencil
 
@@ -16,7 +15,7 @@ SLIGHT = 0.1  # a variance of the log weights to which heavier tails would only 
 RADIAL, MOST_RADIAL = 0.5, 0.2  # their strength, for each unit of variance beyond that
 RADIAL_REACH = 16  # among many more coefficients than this, no one tail shows in the radius
 TRIALS = 32  # pairs of draws by which a number of nodes is judged
-NODES = {1: (1, 3, 4, 6, 10), 2: (1, 8, 16, 32, 64), 3: (1, 32, 64, 128)}  # by effects a label
+NODES = {1: (1, 4, 6, 10), 2: (1, 16, 32, 64), 3: (1, 64, 128)}  # by effects a label
 
 
 def log_weights_at(proposal: Proposal, u: Array, z: Array, within: Array | float = 0.0) -> Array:
@@ -42,20 +41,17 @@ def with_quickest_arithmetic(proposal: Proposal) -> Proposal:
 
 def with_skewness(proposal: Proposal, u: Array) -> Proposal:
     """With each coordinate's skew, measured at one φ."""
-    (_, dense, q, labels), probes = proposal.shape, cornish_fisher.PROBES
     assert proposal.stand_in
-    gaussian = proposal.stand_in.given(proposal.rest.values(u[None]), 1)
-    of_dense, of_effects = gaussian.root_precisions
+    _, dense, q, labels = proposal.shape
+    of_dense, of_effects = proposal.stand_in.given(proposal.rest.values(u[None]), 1).root_precisions
     if dense:
-        along = log_weights_at(proposal, u, np.kron(probes[:, None], np.eye(dense)))
+        along = log_weights_at(proposal, u, np.kron(PROBES[:, None], np.eye(dense)))
         skew = CornishFisher.of(along.reshape(-1, dense), of_dense[0])
         proposal = replace(proposal, dense_skew=skew)
     if q:
-        within = np.kron(probes, np.eye(q))[..., None, None] + np.zeros(labels)
-        shares = proposal.at(
-            u[None], np.zeros((1, 1, dense)), within, np.zeros(within.shape[1:])
-        ).shares
-        along = np.log(shares).reshape(len(probes), q, 1, 1, 1, labels)
+        within = np.kron(PROBES, np.eye(q))[..., None, None] + np.zeros(labels)
+        found = proposal.at(u[None], np.zeros((1, 1, dense)), within, np.zeros(within.shape[1:]))
+        along = np.log(found.shares).reshape(len(PROBES), q, 1, 1, 1, labels)
         skew = CornishFisher.of(along, of_effects[:, None, None])
         proposal = replace(proposal, effect_skew=skew)
     return proposal
@@ -71,7 +67,7 @@ def with_nodes(proposal: Proposal, u: Array, wide: Array, needed: bool) -> Propo
     shares = proposal.at(
         wide[None], np.zeros((1, 1, dense)), far, np.square(far).sum(axis=0) / 2
     ).shares
-    fewest = 2 * int(needed or (shares[1:] > LONG_TAIL * shares[0]).any())
+    fewest = int(needed or (shares[1:] > LONG_TAIL * shares[0]).any())
     rng, options = np.random.default_rng(0), []
     for nodes in NODES[q][fewest:]:
         option = replace(proposal, nodes=nodes)

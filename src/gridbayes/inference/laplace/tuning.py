@@ -31,8 +31,9 @@ from gridbayes.numerics.lattice import wide_lattice
 from gridbayes.numerics.newton import climb
 from gridbayes.numerics.special import ndtri
 
-ROUNDS = 6  # of moving φ and refitting the sites, at most
+ROUNDS = 8  # of moving φ and refitting the sites, at most
 SETTLED = 0.3  # sds: a move of φ that ends them
+FAR = 4.0  # sds: a move of a dispersion after which the sites are found afresh
 SCALE_PROBES = 16  # values of φ over whose draws the sites are averaged
 WIDER = 0.0, 2.0, 4.0  # normal scores of φ at which to look for long tails, which grow with it
 APART, FAINT = 4, 10  # another mode lies so many sds away, and counts unless it is so much lower
@@ -100,6 +101,9 @@ def for_latent_model(block: Block, model: LatentModel) -> tuple[Proposal, dict[s
         if turn == ROUNDS - 1 or (turn and moved < SETTLED):
             copula, powers = fit_copula(density, mode)
             break
+        if model.dispersions and moved > FAR:
+            scales = rest.values(u[None])
+            stand_in, centre = newton(model, scales, centre._replace(scales=scales))
         scores = ndtri(wide_lattice(np.arange(SCALE_PROBES), SCALE_PROBES, len(u), [0]))
         around = rest.values(u + (mode.basis @ scores).T.clip(-1.5, 1.5))
         stand_in = stand_in.for_spread(around, SCALE_PROBES, rest.values(u[None]))
