@@ -112,3 +112,13 @@ def test_a_figure_that_misses_its_target_is_withheld(normal, monkeypatch):
     monkeypatch.setattr("gridbayes.inference.nested.approximation.MAX_NUMBERS", 2**19)
     with pytest.warns(gb.AccuracyWarning, match="could not be computed"):
         assert normal.posterior["max(a[g]) - min(a[g])"].quantile(0.95) is None
+
+
+def test_a_count_of_latent_switches(fit):
+    y = np.r_[np.random.default_rng(0).normal(size=9), 2, 3, 4]
+    model = "y ~ Normal(4 * z[row], 1); z[row] ~ Bernoulli(f); f ~ Beta(1, 5); n = sum(z[row])"
+    f = np.linspace(0, 1, 2001)[:, None]
+    off, on = (1 - f) * stats.norm.pdf(y), f * stats.norm.pdf(y, 4)
+    weights = (off + on).prod(axis=1) * stats.beta.pdf(f[:, 0], 1, 5)
+    exact = weights @ (on / (off + on)).sum(axis=1) / weights.sum()
+    assert fit(model, {"y": y})["n"].mean == pytest.approx(exact, abs=1e-3)

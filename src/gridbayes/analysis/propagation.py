@@ -192,7 +192,8 @@ class Propagation:
     def _far_tails_matter(self) -> bool:
         smooth = self._ranges.keys() - self._fitted.discrete
         smooth -= {name for name, module in self._modules.items() if module._stepwise}
-        return self._strata.far_tails_matter({name: self._ranges[name] for name in smooth})
+        ranges = {name: self._ranges[name] for name in smooth}
+        return bool(ranges) and self._strata.far_tails_matter(ranges)
 
     def _is_cut_off(self, block: BlockSamples | StandardNormal) -> bool:
         """Whether it has an unbounded count whose candidates stop while they have some chance."""
