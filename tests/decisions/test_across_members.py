@@ -120,5 +120,10 @@ def test_a_count_of_latent_switches(fit):
     f = np.linspace(0, 1, 2001)[:, None]
     off, on = (1 - f) * stats.norm.pdf(y), f * stats.norm.pdf(y, 4)
     weights = (off + on).prod(axis=1) * stats.beta.pdf(f[:, 0], 1, 5)
-    exact = weights @ (on / (off + on)).sum(axis=1) / weights.sum()
-    assert fit(model, {"y": y})["n"].mean == pytest.approx(exact, abs=1e-3)
+    q, weights = on / (off + on), weights / weights.sum()
+    mean = weights @ q.sum(axis=1)
+    sd = np.sqrt(weights @ ((q * (1 - q)).sum(axis=1) + np.square(q.sum(axis=1) - mean)))
+    posterior = fit(model, {"y": y})
+    assert (posterior["n"].mean, posterior["n"].sd) == pytest.approx((mean, sd), abs=1e-3 * sd)
+    at_most_one = (1 - q).prod(axis=1) * (1 + (on / np.maximum(off, 1e-300)).sum(axis=1))
+    assert posterior.prob("n <= 1") == pytest.approx(weights[:-1] @ at_most_one[:-1], abs=1e-3)

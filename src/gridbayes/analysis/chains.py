@@ -13,7 +13,7 @@ import numpy as np
 from gridbayes.analysis.modules import ASSOCIATIVE, interned, is_chain, operands
 from gridbayes.belief import Array
 from gridbayes.formula.program import evaluate
-from gridbayes.formula.properties import bounds, may_stick
+from gridbayes.formula.properties import bounds, may_stick, piecewise_constant
 from gridbayes.formula.tree import Formula, Operation, Value, Variable, apply, gap, names, parts
 from gridbayes.inference.approximation import REDUCED, Marginalising, Reduction
 from gridbayes.inference.fitted import Fitted
@@ -76,7 +76,7 @@ class Chain:
             return None
         op = np.add if ASSOCIATIVE[chain.op] is np.add else np.maximum
         block = fitted.approximation_of.get(min(chain.names))
-        if not block or (op is np.add and may_stick(chain, fitted.with_point_masses)):
+        if not block:
             return None
         rest = [_replaced(f, chain, _upright(chain, Variable(REDUCED))) for f in formulas]
         beside = frozenset(n for n in names(*rest) if fitted.approximation_of.get(n) is block)
@@ -88,7 +88,8 @@ class Chain:
             replace(s, values={**s.values, REDUCED: s.values[REDUCED].clip(*ends)})
             for s, *_ in found
         )
-        held = BlockSamples(block, [REDUCED, *sorted(beside)], [], fitted.discrete, samples)
+        discrete = fitted.discrete.union([REDUCED] * piecewise_constant(chain, fitted.discrete))
+        held = BlockSamples(block, [REDUCED, *sorted(beside)], [], discrete, samples)
         return cls(rest, held, written)
 
     def tails(self, fitted: Fitted) -> Source | None:

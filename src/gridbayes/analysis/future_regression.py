@@ -31,6 +31,7 @@ POINTS, PER_TERM = 512, 8  # of the posterior: at least, and for each term of th
 MAX_DEGREE, MAX_TERMS = 16, 300
 FIRST_DRAWS, PER_QUANTILE = 2**10, 8  # at each point; a quantile is costly, and serves several
 MAX_WORK = 8e8  # draws times the outcomes and formulas, in one round; a few seconds
+SEARCH_COST = 100  # of a draw that takes a quantile of its own, against one from a table
 ROUGH_DRAWS = 256
 LEAST_SIGNAL = 0.1  # of the sd that the outcomes add: the least unit of an error
 FELT = 0.2  # of a lack of fit, which averages 0: about the share that reaches a regret
@@ -60,13 +61,14 @@ class Regressed:
         low, self._centres, high = spans.reshape(d, 3).T[..., None]
         self._units = np.where(high > low, high - low, np.ptp(self._x, axis=1)[:, None] + 1e-300)
         draws, self.shortfall, self._guided = FIRST_DRAWS, np.inf, False
+        chained = (not of.names.isdisjoint(self._outcomes) for of in self._outcomes.values())
+        cost = sum(SEARCH_COST if searched else 1 for searched in chained)
         while True:
             noise, self.shortfall = self._fit(draws, fitted.accuracy(*formulas).allowed)
             draws *= 4
-            work = 2 * len(picks) * draws * (len(self._outcomes) + len(formulas))
+            work = 2 * len(picks) * draws * (cost + len(formulas))
             if noise <= MARGIN or work > MAX_WORK:
                 break
-        self._all = lru_cache(maxsize=8)(self._all_at)  # each action asks for the same points
         self.formulas = [apply(Fit(self, i), *axes) for i in range(len(formulas))]
 
     def _fit(self, draws: int, allowed: float) -> tuple[float, float]:
@@ -174,8 +176,9 @@ class Regressed:
     def at(self, columns: Sequence[Value]) -> Array:
         """[formula, ...]"""
         x = np.array(np.broadcast_arrays(*columns), float) if columns else np.empty((0,))
-        return self._all(x.tobytes()).reshape(-1, *x.shape[1:])
+        return self._all_at(x.tobytes()).reshape(-1, *x.shape[1:])
 
+    @lru_cache(maxsize=8)  # noqa: B019  (each action asks for the same points)
     def _all_at(self, numbers: bytes) -> Array:
         x = np.frombuffer(numbers).reshape(len(self._x), -1) if numbers else np.empty((0, 1))
         pieces = np.array_split(x, 1 + x.shape[1] * MAX_TERMS * 8 // PART, axis=1)

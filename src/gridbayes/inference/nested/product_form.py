@@ -28,6 +28,7 @@ DRAWS, PICKS = 16, 32  # and the picks of the result at each of those
 ALONE = 4  # times as many nodes and picks, where nothing but θ is shared
 PILOT, FIRST_SIZE = 32, 256  # values of θ in each replicate, or `ALONE` times that if θ is wide
 DROPPED = 5e-5  # the chance, in the pilot, that the largest is among those that are then left out
+MAX_COUNT = 1024  # of a sum of whole numbers, which is found exactly
 LAST_TERM = 2e-3  # in sds: the most, on average, for a series to be cut off there
 MAX_WORK, MAX_POINTS = 2**27, 2**23  # nodes and picks in one sample; some seconds
 
@@ -166,7 +167,11 @@ def _largest(x: Array, p: Array, z: Array) -> tuple[Array, Array, Array]:
 
 def _total(x: Array, p: Array, z: Array) -> tuple[Array, Array, Array]:
     """Likewise, by Cornish and Fisher's series. In place of who has it, the last term's size."""
-    means = np.vecdot(x, p)
+    means, above = np.vecdot(x, p), x - x.min(axis=2, keepdims=True)
+    if (above == above.round()).all() and above.max(axis=2).sum(axis=1).max() < MAX_COUNT:
+        counts = _count(above.astype(np.intp), p, ndtr(z))
+        return x.min(axis=2).sum(axis=1)[:, None] + counts, means.sum(axis=1), np.zeros((len(x), 1))
+    sticks = ((np.diff(x, axis=2) == 0).mean(axis=2) > 0.5) & above.any(axis=2)
     steps, weighted, central = x - means[..., None], p, []
     for _ in range(5):
         central.append((weighted := weighted * steps).sum(axis=2))
@@ -182,4 +187,18 @@ def _total(x: Array, p: Array, z: Array) -> tuple[Array, Array, Array]:
 
     w = z + a * (z * z - 1) / 6 + b * z * (z * z - 3) / 24 - a * a * z * (2 * z * z - 5) / 36
     mean, size = means.sum(axis=1), abs(last(np.arange(3.0))).max(axis=1, keepdims=True)
-    return mean[:, None] + sd * (w + last(z)), mean, size
+    return mean[:, None] + sd * (w + last(z)), mean, size + sticks.any(axis=1)[:, None]
+
+
+def _count(k: Array, p: Array, levels: Array) -> Array:
+    """Quantiles of a sum of whole numbers k[point, operand, node], by convolution."""
+    (n, operands, _), rows = k.shape, np.arange(len(k))[:, None]
+    size, values = k.max(axis=2).sum(axis=1).max() + 1, k.max() + 1
+    cells = k + values * np.arange(n * operands).reshape(n, -1, 1)
+    chances = np.bincount(cells.ravel(), p.ravel(), n * operands * values).reshape(n, operands, -1)
+    below = (
+        np.fft.irfft(np.fft.rfft(chances, size).prod(axis=1), size) if size > 1 else 1 + 0 * rows
+    )
+    below = np.cumsum(below.clip(0), axis=1)
+    picks = np.searchsorted((below + 2 * rows).ravel(), levels * below[:, -1:] + 2 * rows)
+    return np.asarray(picks - size * rows)
