@@ -83,7 +83,7 @@ class RowSum:
         if prod(shape) * self.rows <= SWEEP:
             return self._sweep(inputs, range(0, self.rows, self.rows))
         tasks = []
-        for tile in _tiles(shape, TILE // min(FOLD, self.rows)):
+        for tile in _tiles(shape, TILE // min(4 * FOLD, self.rows)):
             step = max(1, SWEEP // np.broadcast_to(0, shape)[tile].size // FOLD) * FOLD
             span = step * (TASK // SWEEP)
             tasks += [

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Set
 
 import numpy as np
 
-from gridbayes.belief import Array, normalise
+from gridbayes.belief import Array
 from gridbayes.errors import FitError
 from gridbayes.formula.tree import Value
 from gridbayes.inference.density import Density
@@ -36,9 +36,12 @@ class Enumeration:
                 "fit exactly. Move the grid's ends in, so that no scale or width can be 0.",
                 block.parameters[0].statement.place.line,
             )
-        p, log_total = normalise(log_joint)
+        p = np.require(log_joint, requirements="W")  # worked on in place, since it may be vast
+        p -= peak
+        p /= (total := np.exp(p, out=p).sum())
         self.sample = WeightedSample(self._density.values(np.empty((1, 1, 0))), p[None])
-        self.log_evidence, self.work = Estimate(log_total, 0.0), float(self._density.cost)
+        self.log_evidence = Estimate(float(peak + np.log(total)), 0.0)
+        self.work = float(self._density.cost)
         self.summaries = summarise_block(block, self.sample, {})
 
     def refinements(self, names: Set[str], coarse: int = 1) -> Iterator[WeightedSample]:
