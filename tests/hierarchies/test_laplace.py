@@ -77,6 +77,15 @@ def test_steins_identity_reads_a_distribution_from_its_score(family):
     assert found == pytest.approx([exact(family)[q] for q in ("q05", "q50", "q95")], abs=2e-3)
 
 
+def test_a_fitted_chance_is_read_as_accurately_as_the_coefficients():
+    """In a saturated regression under flat priors, a row's chance is a Beta."""
+    case = simulated("logistic_regression")
+    score = " + ".join(f"b{j} * {case.data[f'x{j}'][0]}" for j in range(12))
+    y, n = case.data["y"][0], case.data["n"][0]
+    truths = {f"logistic({score})": exact(stats.beta(y, n - y))}
+    check(case._replace(truths=case.truths | truths), LAPLACE)
+
+
 def test_a_fit_can_be_pickled():
     post = gb.fit(*awkward.MODELS["outliers"]())
     assert pickle.loads(pickle.dumps(post))["b0 + b1"].mean == post["b0 + b1"].mean

@@ -18,8 +18,9 @@ from gridbayes.analysis.point_estimates import minimise
 from gridbayes.analysis.pushforward import Pushforward, pushforwards
 from gridbayes.analysis.simulation import SMALL, block_size
 from gridbayes.belief import Array, Belief, Estimate, Loss, absolute
+from gridbayes.formula.operations import rule_of
 from gridbayes.formula.properties import Range, bounds, piecewise_constant
-from gridbayes.formula.tree import Value, Variable, names
+from gridbayes.formula.tree import Value, Variable, names, parts
 from gridbayes.inference.fitted import WIDE_TOLERANCE, Accuracy, Fitted, converge
 from gridbayes.inference.marginal import Marginal
 from gridbayes.inference.sample import (
@@ -202,9 +203,26 @@ class Estimand:
         """The figure and its error."""
         if self._solved:
             return self._solved.estimates.get(name)
+        if self._from_its_block:
+            return self._from_its_block.estimates.get(name)
         if name not in LEVELS:
             return self._moment(1 if name == "mean" else 2)
         return self._levels.get(name)
+
+    @cached_property
+    def _from_its_block(self) -> Summary | None:
+        """A contrast or an odds ratio in a sampled large block, which has control variates."""
+        blocks, used = self.fitted.involved(self.formula), names(self.formula)
+        rules = [rule_of(part.op) for part in parts(self.formula) if part.args]
+        # Only the outermost may be a link: an inner one could hide a rare, huge value.
+        inner = rules[1:] if rules and rules[0].link else rules
+        gentle = all(rule.linear and not (rule.rests or rule.grows_fast) for rule in inner)
+        if len(blocks) != 1 or blocks[0].tolerance == 1 or not gentle:
+            return None
+        if not used.isdisjoint(self.fitted.future) or self.undefined or self.highest_moment < 2:
+            return None
+        table = blocks[0].summarise_rows(self.formula, 1)
+        return table[0] if table and table.errors_over_targets[0] <= blocks[0].tolerance else None
 
     @cached_property
     def _levels(self) -> dict[str, tuple[float, float] | None]:
