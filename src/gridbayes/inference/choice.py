@@ -97,7 +97,11 @@ def _methods(block: Block) -> Iterator[Callable[[], Approximation]]:
     ragged = {name for fact in block.ragged_facts for name in fact.distribution.names}
     exact: list[Callable[[], Approximation]] = []
     last_resort = []
-    for find, kind in ((gaussian_linear, LinearIntegral), (local_effects, QuadratureIntegral)):
+    integrals: list[tuple[Callable[[Block], list[Parameter]], Kind]]
+    integrals = [(gaussian_linear, LinearIntegral), (local_effects, QuadratureIntegral)]
+    if any(node.plate and node.discrete for node in block.nodes):  # summed label by label
+        integrals.reverse()
+    for find, kind in integrals:
         inner = find(block)
         outer = _without(block, inner)
         if inner and _is_small(outer.nodes) and all(ragged.isdisjoint(n.members) for n in inner):
