@@ -25,7 +25,7 @@ from gridbayes.numerics.polynomials import total_degree
 from gridbayes.numerics.resampling import inclusion_chances, thin
 from gridbayes.numerics.special import ndtri
 
-TOLERANCE = MOMENT_TARGET / 2  # in sds; the sample has an error too
+TOLERANCE = 0.7 * MOMENT_TARGET  # in sds; the sample's own error is independent, and under 0.6
 QUANTILE_UNIT = 3.3  # 1 over a Normal's density at its 5% quantile, and 3 times the target
 # Points follow a power of the posterior, so that they reach its tails. In few dimensions a typical
 # point lies near the peak, and the power must be lower.

@@ -106,7 +106,9 @@ def _tabulated(
         others -= np.outer(others @ direction, direction)
         z = STEPS[:, None, None] * direction + np.r_[others, -others]
         excess = log_sum(log_weights(skews, np.vstack(z)).reshape(len(STEPS), -1), axis=1)
-        excess = excess - excess[len(STEPS) // 2]
+        # Where the density is 0 at the centre, as at an extreme φ, there is no shape to follow.
+        middle = excess[len(STEPS) // 2]
+        excess = excess - middle if np.isfinite(middle) else np.zeros(len(STEPS))
         height = np.minimum(excess - STEPS**2 / 2, 3 - 0.3 * abs(STEPS))  # it must fall in the end
         maps[float(_length(stand_in, step, point, 1)[0])] = MarginalMap.of(STEPS, height)
     return Skew(stand_in, design, step, np.array(sorted(maps)), [maps[x] for x in sorted(maps)])
