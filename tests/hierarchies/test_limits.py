@@ -72,3 +72,16 @@ def test_a_surrogate_is_not_trusted_where_few_labels_leave_a_long_tail(monkeypat
     usual = fit(model)
     monkeypatch.setattr("gridbayes.inference.surrogate.OVERHEAD", np.inf)
     assert usual["m"].sd == pytest.approx(fit(model)["m"].sd, rel=1.5e-3)
+
+
+def test_a_large_model_settles_for_the_looser_targets_when_the_budget_ends(monkeypatch):
+    model = "won ~ Bernoulli(logistic(a[g] + b * x)); b ~ Normal(0, 1); a[g] ~ Normal(m, tau); "
+    model += "m ~ Normal(0, 1); tau ~ HalfNormal(1)"
+    strict = fit(model)["tau"]
+    monkeypatch.setattr(
+        "gridbayes.inference.importance.sampling.ImportanceSample.can_refine", False
+    )
+    post = fit(model)
+    assert "quadrature" in post.summary().methods[0]
+    assert 0.003 < post.error < 0.03
+    assert post["tau"].mean == pytest.approx(strict.mean, abs=post.error * strict.sd)

@@ -84,3 +84,22 @@ def test_two_populations_with_a_shared_effect_for_each_label():
     for name, values, others in (("low", low, (0, 2)), ("tau", tau, (0, 1))):
         mean = np.average(values, weights=joint.sum(axis=others))
         assert post[name].mean == pytest.approx(mean, abs=1e-3 * post[name].sd)
+
+
+def test_interval_censored_lifetimes_in_two_groupings_agree_with_exact_ones():
+    rng, g, h = np.random.default_rng(1), np.arange(96) % 8, np.arange(96) // 8
+    t = rng.weibull(1.5, 96) * np.exp(2 + rng.normal(0, 0.4, 8)[g])
+    low = np.floor(t / 3) * 3
+    data = {"g": g, "h": h, "t": t, "low": low, "high": np.where(t > 14, np.inf, low + 3)}
+    priors = """
+        a[g] ~ Normal(0, s)
+        b[h] ~ Normal(0, r)
+        k ~ LogNormal(0, 0.5)
+        m ~ Normal(2, 1)
+        s ~ HalfNormal(1)
+        r ~ HalfNormal(1)
+    """
+    exact = gb.fit("t ~ Weibull(k, exp(m + a[g] + b[h]))" + priors, data)["k"]
+    coarse = gb.fit("low ~ Weibull(k, exp(m + a[g] + b[h])) upto(high)" + priors, data)["k"]
+    assert coarse.mean == pytest.approx(exact.mean, abs=2 * coarse.sd)
+    assert coarse.sd > exact.sd

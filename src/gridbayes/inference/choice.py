@@ -106,7 +106,9 @@ def _methods(block: Block) -> Iterator[Callable[[], Approximation]]:
         outer = _without(block, inner)
         if inner and _is_small(outer.nodes) and all(ragged.isdisjoint(n.members) for n in inner):
             exact = []
-            yield partial(_nested, block, kind, inner, solve_block)
+            # Where the budget ends first, the next method would aim no higher than these targets.
+            loosest = 1.0 if _is_small(block.nodes) else LaplaceApproximation.tolerance
+            yield partial(_nested, block, kind, inner, partial(solve_block, loosest=loosest))
             break
         if inner and not outer.discrete and outer.dimensions <= MAX_SCALES:
             method = partial(_nested, block, kind, inner, _copula)

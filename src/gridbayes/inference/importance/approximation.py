@@ -29,9 +29,9 @@ class ImportanceApproximation:
     sample: ImportanceSample
     exploration: Exploration
     summaries: dict[str, Summary]
+    tolerance: float = 1.0
 
     method = "adaptive importance sampling on a lattice"
-    tolerance = 1.0
 
     @classmethod
     def of(cls, sample: ImportanceSample, exploration: Exploration) -> "ImportanceApproximation":

@@ -5,6 +5,7 @@ a transport map. Each turn goes to the one that looks nearer to finishing.
 """
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,13 +29,18 @@ HOPELESS = 50  # times its target: a moment's error that the rest of the budget 
 FAIR_TRIAL = 2**19  # after this many points. Chasing it would starve the other figures.
 
 
-def solve_block(block: Block) -> Approximation:
-    """By enumeration if all its parameters are discrete, and otherwise by importance sampling."""
+def solve_block(block: Block, loosest: float = 1.0) -> Approximation:
+    """By enumeration if all its parameters are discrete, and otherwise by importance sampling.
+
+    If the budget ends first, it may settle for targets that are `loosest` times the usual.
+    """
     axes = first_candidates(block)
     while True:
         try:
             result = (
-                _converged(explore(block, axes)) if block.continuous else Enumeration(block, axes)
+                _converged(explore(block, axes), loosest)
+                if block.continuous
+                else Enumeration(block, axes)
             )
             wider = widened(block, axes, next(result.refinements(axes.keys())))
         except Impossible:
@@ -59,7 +65,7 @@ def is_possible(block: Block) -> bool:
     return True
 
 
-def _converged(exploration: Exploration) -> ImportanceApproximation:
+def _converged(exploration: Exploration, loosest: float) -> ImportanceApproximation:
     density = exploration.density
     plain = AdaptiveSampler(exploration, density, exploration.modes, exploration.defensive)
     samplers, may_transport = [plain], density.dimensions > 1
@@ -77,7 +83,7 @@ def _converged(exploration: Exploration) -> ImportanceApproximation:
             return result
         sample = result.sample
         if sample.points >= FAIR_TRIAL and (lower := result.unsettled_moments(HOPELESS)):
-            return _converged(exploration.with_powers(lower))
+            return _converged(exploration.with_powers(lower), loosest)
         best = min(best or result, result, key=lambda each: each.error_over_target)
         log.info("Refining the sample for %s: error %.0e so far", best.worst, best.error)
         price = TRANSPORT_COST * density.dimensions * sample.work / sample.points
@@ -88,6 +94,8 @@ def _converged(exploration: Exploration) -> ImportanceApproximation:
         best = ImportanceApproximation.of(best.sample, best.exploration.with_powers(lower))
     if best and best.error_over_target <= 1:
         return best
+    if best and best.error_over_target <= MARGIN * loosest:
+        return replace(best, tolerance=loosest)
     raise _failure(exploration, best)
 
 

@@ -70,8 +70,10 @@ def several_modes(name: str) -> FitError:
     )
 
 
-def fit_copula(density: Density, mode: Component) -> tuple[Copula, dict[str, int]]:
-    """With each parameter's highest moment."""
+def fit_copula(
+    density: Density, mode: Component, local: bool = False
+) -> tuple[Copula, dict[str, int]]:
+    """With each parameter's highest moment. A `local` density may soar far from its mode."""
     covariance = mode.basis @ mode.basis.T
     sds, maps, powers = np.sqrt(np.diag(covariance)), [], {}
     # The ridge follows the regression line, but may level off. Each marginal takes the highest.
@@ -80,6 +82,11 @@ def fit_copula(density: Density, mode: Component) -> tuple[Copula, dict[str, int
     own = (SCALE_STEPS[:, None, None, None] - followed) * np.diag(sds)
     points = mode.centre + followed * covariance / sds[:, None] + own
     heights = density(points.reshape(-1, len(sds))).reshape(points.shape[:-1])
+    middle = len(heights) // 2
+    for outwards in (heights[middle:], heights[middle::-1]) if local else ():
+        soared = np.logical_or.accumulate(outwards > outwards[0] + DEEPEST)
+        outwards[:] = np.where(soared[-1], np.minimum.accumulate(outwards), outwards)
+        outwards[soared] = -np.inf
     for i, parameter in enumerate(density.block.continuous):
         height = heights[..., i].max(axis=1)
         x = evaluate(density.formulas[parameter.name], density.inputs(points[:, 0, i]))

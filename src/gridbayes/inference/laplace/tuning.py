@@ -99,7 +99,7 @@ def for_latent_model(block: Block, model: LatentModel) -> tuple[Proposal, dict[s
         mode = Component(peak.u[0], triangular(peak.basis[0]))
         moved, u = abs(mode.whiten(u[:, None])).max(), mode.centre
         if turn == ROUNDS - 1 or (turn and moved < SETTLED):
-            copula, powers = fit_copula(density, mode)
+            copula, powers = fit_copula(density, mode, local=bool(model.dispersions))
             break
         if model.dispersions and moved > FAR:
             scales = rest.values(u[None])
