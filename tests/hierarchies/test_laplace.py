@@ -128,7 +128,6 @@ usual_cost = cache(cost)
         ("wild groups", "sites.Site.bent", lambda site, _: site.precision),
         ("wild groups", "sites.WEAK", 1.0001),
         ("products of rates", "sites.fitted_tilts", lambda *_: None),
-        ("a lasso", "tilt.WEAKEST", -9),
         ("small binary groups", "tuning.with_nodes", lambda proposal, *_: proposal),
         ("one label of all successes", "trials.LONG_TAIL", np.inf),
         ("a rare predictor", "tuning.with_skewness", lambda proposal, _: proposal),

@@ -32,7 +32,7 @@ FAIR_TRIAL = 2**19  # after this many points. Chasing it would starve the other 
 def solve_block(block: Block, loosest: float = 1.0) -> Approximation:
     """By enumeration if all its parameters are discrete, and otherwise by importance sampling.
 
-    If the budget ends first, it may settle for targets that are `loosest` times the usual.
+    If the budget ends first, it may settle for targets up to `loosest` times the usual.
     """
     axes = first_candidates(block)
     while True:
@@ -95,7 +95,7 @@ def _converged(exploration: Exploration, loosest: float) -> ImportanceApproximat
     if best and best.error_over_target <= 1:
         return best
     if best and best.error_over_target <= MARGIN * loosest:
-        return replace(best, tolerance=loosest)
+        return replace(best, tolerance=best.error_over_target / MARGIN)
     raise _failure(exploration, best)
 
 

@@ -14,8 +14,6 @@ from gridbayes.inference.laplace.model import LatentModel
 from gridbayes.inference.laplace.predictors import Draws
 from gridbayes.inference.latent import Precision
 
-WEAKEST = 0.5  # of the Normal's precision, since a tail that is level here is not at every φ
-
 
 class Tilt(NamedTuple):
     """Of the dense coefficients [P] or of the effects [q, 1, G]."""
@@ -29,7 +27,7 @@ class Tilt(NamedTuple):
         t, slopes = x * np.sqrt(precision), gradient / np.sqrt(precision)
         mean_t, mean_slope = t.mean(axis=-2, keepdims=True), slopes.mean(axis=-2, keepdims=True)
         bend = ((mean_t - t) * slopes).mean(axis=-2, keepdims=True) / t.var(axis=-2, keepdims=True)
-        bend = np.maximum(bend, WEAKEST)
+        bend = np.maximum(bend, 0)  # a precision
         slope = mean_slope + bend * mean_t
         used = np.isfinite(slope) & ~exact.any(axis=-2, keepdims=True)
         return cls(np.where(used, slope, 0), np.where(used, bend - 1, 0))
