@@ -81,23 +81,18 @@ def emulated(block: Block, mode: Component) -> EmulatedBlock | None:
     while (known := np.count_nonzero(~np.isnan(heights))) < min(MAX_POINTS, DIRECT[d - 1] / 5):
         size, had = max(size, int(GROWTH * known)), len(cloud) // REPLICATES
         if not had or len(cloud) < CHOICE * size:
-            new, logs = mode.place(
-                ndtri(lattice(2 * had or FIRST_CLOUD, d, had=had)).reshape(d, -1)
-            )
+            scores = ndtri(lattice(2 * had or FIRST_CLOUD, d, had=had))
+            new, logs = mode.place(scores.reshape(d, -1))
             cloud, log_proposal = np.vstack([cloud, new.T]), np.append(log_proposal, logs)
-            log_prior, heights = (
-                np.append(log_prior, prior(new.T)),
-                np.append(heights, logs * np.nan),
-            )
+            log_prior = np.append(log_prior, prior(new.T))
+            heights = np.append(heights, np.full(len(logs), np.nan))  # until they are picked
         if polynomial:
             guess = np.fmax(polynomial.at(cloud) + log_prior, -np.inf)
         else:
             guess = np.where(log_prior > -np.inf, mode.log_density(cloud.T, spread=1.0), -np.inf)
         tempered = np.exp(TEMPERING[d - 1] * (guess - guess.max()) - log_proposal)
-        if (
-            len(picks := thin(chances := inclusion_chances(tempered * np.isnan(heights), size)))
-            < size / 2
-        ):
+        chances = inclusion_chances(tempered * np.isnan(heights), size)
+        if len(picks := thin(chances)) < size / 2:
             return None
         point = prior.values(cloud[picks])
         heights[picks] = np.fmax(likelihood(point), -np.inf)
@@ -107,20 +102,20 @@ def emulated(block: Block, mode: Component) -> EmulatedBlock | None:
             found = np.exp(guess[picks] + log_volume)
             errors.append(error := shift_of_figures(np.array([*point.values()]), true, found))
             if error < TOLERANCE:
-                u = (
-                    Transform(*block.support(p)).unconstrain(Variable(p.name))
-                    for p in block.continuous
-                )
-                return replace(blank, emulation=Formula(polynomial, tuple(u)), error=error)
+                return replace(blank, emulation=Formula(polynomial, _free(block)), error=error)
             if len(errors) >= FAIR_TRIAL and not min(errors) < HOPELESS:
                 return None
         if (used := np.isfinite(heights)).sum() < size / 2:
             return None
-        posterior = heights[used] + log_prior[used]
-        polynomial = fit_polynomial(
-            cloud[used], heights[used], posterior - posterior.max(), bounded, mode
-        )
+        drop = (heights + log_prior)[used] - (heights + log_prior)[used].max()
+        polynomial = fit_polynomial(cloud[used], heights[used], drop, bounded, mode)
     return None
+
+
+def _free(block: Block) -> tuple[Value, ...]:
+    """The unconstrained coordinates, from the parameters."""
+    transforms = ((Transform(*block.support(p)), Variable(p.name)) for p in block.continuous)
+    return tuple(transform.unconstrain(x) for transform, x in transforms)
 
 
 def shift_of_figures(x: Array, true: Array, found: Array) -> float:

@@ -147,9 +147,8 @@ def _continuous_quantiles(
         (step, short), slope = _newton_step(*found), abs(found[1].mean(axis=-1))
         sample, subsample = replicate_error(found[0], axis=-1), noise[0] + abs(step) * noise[1]
         errors = [sample / slope, subsample / slope + abs(step * short) / 2, rough / 2 / slope]
-        return np.array(
-            [y + np.nan_to_num(step, posinf=0, neginf=0), *np.nan_to_num(errors, nan=np.inf)]
-        )
+        values = y + np.nan_to_num(step, posinf=0, neginf=0)
+        return np.array([values, *np.nan_to_num(errors, nan=np.inf)])
 
     y, *at_y = _near_quantiles(of, over.expected)
     found, noise = over.expected(x := np.array(at_y)), over.error(x)
@@ -159,18 +158,12 @@ def _continuous_quantiles(
     if not len(rows) or over.is_whole:
         return first
     (mean, sd, skewness), middle, unit = moments[:, rows], y[1, rows, None], width[rows, None]
-    control = controls.chances(
-        (y[:, rows] - middle.T) / unit.T, over.expected(skewness).mean(axis=1)
-    )
+    skewness = over.expected(skewness).mean(axis=1)
+    control = controls.chances((y[:, rows] - middle.T) / unit.T, skewness)
     x = np.concatenate([x[0][:, rows], x[1][:, rows] * unit])
-    (each, left), k = (
-        controls.controlled(over, x, (mean - middle) / unit, sd / unit, control),
-        len(y),
-    )
-    found[:, :, rows], noise[:, :, rows] = (
-        [each[:k], each[k:] / unit],
-        [left[:k], left[k:] / unit.T],
-    )
+    each, left = controls.controlled(over, x, (mean - middle) / unit, sd / unit, control)
+    found[:, :, rows] = each[: len(y)], each[len(y) :] / unit
+    noise[:, :, rows] = left[: len(y)], left[len(y) :] / unit.T
     second = reading()  # which is no better where conditionals are far from Normal
     return np.where(second[2] < first[2], second, first)
 

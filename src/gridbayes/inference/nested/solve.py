@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from math import prod
+from math import hypot, prod
 
 import numpy as np
 
+from gridbayes.belief import Array
 from gridbayes.errors import FitError
 from gridbayes.formula.program import evaluate
 from gridbayes.inference.approximation import Approximation, OverBudget
@@ -14,6 +15,7 @@ from gridbayes.inference.density import Density
 from gridbayes.inference.importance.modes import distinct
 from gridbayes.inference.importance.sampling import MAX_WORK
 from gridbayes.inference.importance.solve import is_possible
+from gridbayes.inference.latent import Point
 from gridbayes.inference.nested.approximation import NestedApproximation
 from gridbayes.inference.nested.checks import (
     around_mode,
@@ -28,6 +30,7 @@ from gridbayes.inference.nested.search import outer_maxima, surrogate
 from gridbayes.inference.sample import MOMENT_TARGET
 from gridbayes.inference.surrogate import direct_work, worth_emulating
 from gridbayes.model.block import Block, Impossible
+from gridbayes.numerics.newton import Maxima
 
 ASTRAY = 0.3  # in log density: a surrogate so far out has led the sample where it was never tested
 
@@ -35,22 +38,12 @@ ASTRAY = 0.3  # in log density: a surrogate so far out has led the sample where 
 def solve_nested(
     block: Block, integral: Integral, solve_outer: Callable[[Block], Approximation]
 ) -> NestedApproximation:
-    marginal, maxima, modes = MarginalBlock.of(block, integral), None, []
-    if marginal.dimensions and not marginal.discrete:
-        density = Density(marginal, {}, {})
-        if found := outer_maxima(block, integral, density):
-            integral.vet(density.values(found.u[:1]))
-        if found and found.converged[0]:
-            maxima, modes = found, distinct(found)
-            weights, point = around_mode(density, modes[0])
-            integral.learn(point)
-            integral = fine_enough(block, integral, weights, point)
-    elif not marginal.nodes:
-        integral.vet({})
+    integral, maxima = _prepared(block, integral)
+    marginal, modes = MarginalBlock.of(block, integral), distinct(maxima) if maxima else []
     choices = prod(map(len, first_candidates(marginal).values()))
     may_emulate = len(modes) == 1 and worth_emulating(marginal.dimensions, integral.work)
     while True:
-        marginal = replace(MarginalBlock.of(block, integral), maxima=maxima)
+        marginal = replace(marginal, maxima=maxima)
         cheap = surrogate(marginal, modes[0]) if may_emulate else None
         if not cheap and direct_work(marginal.dimensions, integral.work * choices) > MAX_WORK:
             raise OverBudget(
@@ -75,22 +68,39 @@ def solve_nested(
             return NestedApproximation(block, integral, samples, 0.0)
         weights, point = typical_points(samples, integral.cost)
         heights = log_marginals(block, integral, point)
-        misfit = heights - evaluate(cheap.log_likelihood, point) if cheap else 0 * heights
-        if not discrepancy(misfit * (abs(misfit) > ASTRAY), weights, point) < MOMENT_TARGET:
+        if cheap and _is_astray(heights - evaluate(cheap.log_likelihood, point), weights, point):
             may_emulate = False
             continue
-        doubt = (
-            discrepancy(heights - log_marginals(block, other, point), weights, point)
-            if other
-            else 0
-        )
-        if doubt <= MOMENT_TARGET * outer.tolerance / 2:
-            return NestedApproximation(
-                block, integral, samples, doubt + (cheap.error if cheap else 0)
-            )
-        if integral is (integral := fine_enough(block, integral, weights, point)):
+        gaps = heights - log_marginals(block, other, point) if other else np.zeros(len(weights))
+        if (doubt := discrepancy(gaps, weights, point)) <= MOMENT_TARGET * outer.tolerance / 2:
+            doubt = hypot(doubt, cheap.error if cheap else 0)
+            return NestedApproximation(block, integral, samples, doubt)
+        if (finer := fine_enough(block, integral, weights, point)) is integral:
             raise OverBudget(
                 f"The likelihood is too rough or too heavy in the tails for {integral.method} to "
                 "reach the target accuracy. Try a smoother family, or priors with lighter tails. "
                 "Otherwise a sampler such as PyMC suits this model."
             )
+        integral, marginal = finer, MarginalBlock.of(block, finer)
+
+
+def _prepared(block: Block, integral: Integral) -> tuple[Integral, Maxima | None]:
+    """The integral, vetted and fine enough around θ's highest mode; and θ's modes, if found."""
+    marginal = MarginalBlock.of(block, integral)
+    if not marginal.nodes:
+        integral.vet({})
+    if not marginal.dimensions or marginal.discrete:
+        return integral, None
+    density = Density(marginal, {}, {})
+    if maxima := outer_maxima(block, integral, density):
+        integral.vet(density.values(maxima.u[:1]))
+    if not (maxima and maxima.converged[0]):
+        return integral, None
+    weights, point = around_mode(density, distinct(maxima)[0])
+    integral.learn(point)
+    return fine_enough(block, integral, weights, point), maxima
+
+
+def _is_astray(misfit: Array, weights: Array, point: Point) -> bool:
+    """Whether a surrogate's gross errors matter. Its own test has measured the slight ones."""
+    return not discrepancy(misfit * (abs(misfit) > ASTRAY), weights, point) < MOMENT_TARGET
