@@ -104,7 +104,7 @@ def cost(name, *patch):
     """The error of a first sample times the root of its work, which is infinite for a refusal."""
     found = []
     with pytest.MonkeyPatch.context() as context:
-        context.setattr(PACKAGE + "approximation.TOLERANCE", 1e9)
+        context.setattr(PACKAGE + "approximation.WIDE_TOLERANCE", 1e9)
         context.setattr(solver, "approximate", lambda b: found.append(by_laplace(b)) or found[0])
         if patch:
             context.setattr(PACKAGE + patch[0], patch[1])

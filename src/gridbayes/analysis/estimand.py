@@ -21,12 +21,13 @@ from gridbayes.belief import Array, Belief, Estimate, Loss, absolute
 from gridbayes.formula.operations import rule_of
 from gridbayes.formula.properties import Range, bounds, piecewise_constant
 from gridbayes.formula.tree import Value, Variable, names, parts
-from gridbayes.inference.fitted import WIDE_TOLERANCE, Accuracy, Fitted, converge
+from gridbayes.inference.fitted import Accuracy, Fitted, converge
 from gridbayes.inference.marginal import Marginal
 from gridbayes.inference.sample import (
     MOMENT_TARGET,
     PROBABILITY_TARGET,
     QUANTILE_TARGET,
+    WIDE_TOLERANCE,
     Undefined,
     pooled,
     replicate_error,

@@ -16,9 +16,15 @@ from gridbayes.analysis.modules import ASSOCIATIVE, independent_groups, is_chain
 from gridbayes.analysis.propagation import Propagation
 from gridbayes.belief import Array
 from gridbayes.formula.tree import Formula, Value, Variable
-from gridbayes.inference.fitted import WIDE_TOLERANCE, Fitted
+from gridbayes.inference.fitted import Fitted
 from gridbayes.inference.product import Inversion
-from gridbayes.inference.sample import MOMENT_TARGET, Estimate, pooled, replicate_error
+from gridbayes.inference.sample import (
+    MOMENT_TARGET,
+    WIDE_TOLERANCE,
+    Estimate,
+    pooled,
+    replicate_error,
+)
 from gridbayes.numerics.lattice import REPLICATES
 
 RELATIVE_TARGET = 1e-2  # of a mean, as a share of the mean absolute value

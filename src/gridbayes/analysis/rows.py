@@ -12,8 +12,8 @@ from gridbayes.formula.program import evaluate
 from gridbayes.formula.properties import bounds
 from gridbayes.formula.row_sum import TILE
 from gridbayes.formula.tree import Value, Variable, by_row, take_rows
-from gridbayes.inference.fitted import WIDE_TOLERANCE, Fitted
-from gridbayes.inference.sample import WeightedSample
+from gridbayes.inference.fitted import Fitted
+from gridbayes.inference.sample import WIDE_TOLERANCE, WeightedSample
 from gridbayes.language.syntax import Statement
 from gridbayes.model.groups import distinct_rows
 from gridbayes.model.parameter import Parameter

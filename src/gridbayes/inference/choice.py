@@ -19,6 +19,7 @@ from gridbayes.inference.nested.integral import Integral
 from gridbayes.inference.nested.linear import LinearIntegral, gaussian_linear
 from gridbayes.inference.nested.quadrature import local_effects
 from gridbayes.inference.nested.solve import solve_nested
+from gridbayes.inference.sample import WIDE_TOLERANCE
 from gridbayes.language.syntax import listing
 from gridbayes.model.block import Block, Impossible
 from gridbayes.model.parameter import Parameter
@@ -107,7 +108,7 @@ def _methods(block: Block) -> Iterator[Callable[[], Approximation]]:
         if inner and _is_small(outer.nodes) and all(ragged.isdisjoint(n.members) for n in inner):
             exact = []
             # Where the budget ends first, the next method would aim no higher than these targets.
-            loosest = 1.0 if _is_small(block.nodes) else LaplaceApproximation.tolerance
+            loosest = 1.0 if _is_small(block.nodes) else WIDE_TOLERANCE
             yield partial(_nested, block, kind, inner, partial(solve_block, loosest=loosest))
             break
         if inner and not outer.discrete and outer.dimensions <= MAX_SCALES:

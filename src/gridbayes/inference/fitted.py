@@ -36,7 +36,6 @@ from gridbayes.numerics.lattice import MAX_DIMENSIONS, REPLICATES
 
 MAX_NUMBERS = 2**26  # points times the quantities held on them
 FEW = 4  # parameters of a large block: with its scales, as many as a lattice covers well
-WIDE_TOLERANCE = 10.0
 WIDE_MARGIN = 0.8  # in place of `MARGIN`, where the error falls only as the root of the work
 HOPELESS, HOPELESS_AFTER = 100, 6  # so many times its target, after so many doublings
 LIKELY = 1.0  # a normal score: well within a distribution, and off a centre that may be 0

@@ -18,14 +18,19 @@ from gridbayes.inference.laplace.sample import BATCH, RUNS, StagedSample, one_no
 from gridbayes.inference.latent import Layout, SeveralLabels
 from gridbayes.inference.marginal import Marginal
 from gridbayes.inference.nested.linear import as_rows
-from gridbayes.inference.sample import MOMENT_TARGET, Estimate, WeightedSample, improves
+from gridbayes.inference.sample import (
+    MOMENT_TARGET,
+    WIDE_TOLERANCE,
+    Estimate,
+    WeightedSample,
+    improves,
+)
 from gridbayes.inference.summary import LEVELS, Summary
 from gridbayes.inference.summary_table import SummaryTable
 from gridbayes.model.block import Block
 from gridbayes.model.parameter import ByMember, Parameter
 from gridbayes.numerics.lattice import REPLICATES
 
-TOLERANCE = 10.0
 MARGIN = 0.9  # nearer 1 than for a small block, since the worst of many errors is overstated
 SURELY = 0.75  # of the target: a group that is within this is read no further
 MAX_NUMBERS = 2**26  # in a sample
@@ -33,11 +38,11 @@ CLIPPED = 1e-3  # the share of the probability that may lie above the envelope o
 
 
 def _over_target(log_evidence: Estimate) -> float:
-    return log_evidence.error / MOMENT_TARGET / TOLERANCE
+    return log_evidence.error / MOMENT_TARGET / WIDE_TOLERANCE
 
 
 class LaplaceApproximation:
-    tolerance = TOLERANCE
+    tolerance = WIDE_TOLERANCE
 
     def __init__(self, block: Block, proposal: Proposal, powers: Mapping[str, int]) -> None:
         self.block, self._proposal, self._powers = block, proposal, powers
@@ -65,7 +70,7 @@ class LaplaceApproximation:
         self.error = max(table.error for table in tables) + doubt
         errors = np.concatenate([table.errors_over_targets for table in tables])
         if (
-            not errors.max() + doubt / MOMENT_TARGET <= TOLERANCE
+            not errors.max() + doubt / MOMENT_TARGET <= WIDE_TOLERANCE
             or _over_target(self.log_evidence) > 1
         ):
             worst = errors.argmax()
@@ -129,7 +134,7 @@ class LaplaceApproximation:
                     self._smooth_scales(tables[i], members[i], stage + 1)
             doubt = sample.doubt(stage + 1) / MOMENT_TARGET
             errors = {
-                i: (t.errors_over_targets.max() + doubt) / TOLERANCE for i, t in tables.items()
+                i: (t.errors_over_targets.max() + doubt) / WIDE_TOLERANCE for i, t in tables.items()
             }
             worst = max(*errors.values(), _over_target(sample.log_evidence(stage + 1)))
             # At best an error falls as fast as the sample grows, as when one far draw is to blame.

@@ -93,14 +93,14 @@ class QuadratureIntegral:
         )
 
     def refined(self, steps: int) -> "QuadratureIntegral | None":
+        bounded = all(np.isfinite(node.range[1]) for node in self.effects.discrete)
+        if bounded and not self.effects.continuous:  # an exact sum
+            return None
         other = copy(self)
         other.level = level = self.level + steps
         if level >= rules.LEVELS or self._nodes(level) > MAX_NODES:
             return None
-        same = self._nodes(level) == 1 and combinations(self.nodes, level) == combinations(
-            self.nodes, 0
-        )
-        return None if same or combinations(self.nodes, level) > MAX_CANDIDATES else other
+        return other if combinations(self.nodes, level) <= MAX_CANDIDATES else None
 
     def rough(self) -> "QuadratureIntegral":
         """Few labels, and few nodes that are not adapted."""

@@ -34,7 +34,7 @@ MAX_CANDIDATES = 2048  # combinations of discrete effects
 FIRST_CANDIDATES = 16  # of a count with no upper bound; each level of the rule has twice as many
 ROWS_AT_ONCE = 4096
 FIRST_LEVEL = 2
-KEPT = 8
+KEPT = 8  # prepared sets of labels: those of one fit's search, summaries and draws
 # On a log or logit scale a likelihood can fall from a cliff within a unit or two, however long the
 # tail on its other side, as under a Gamma of small shape. Nodes must be close enough to see that.
 WIDEST_LOG = 2.0

@@ -52,7 +52,7 @@ class Population:
         self._z = _coordinates(x[first], self.p / len(p))
         self._order = _along_a_curve(self._z)
         self.powers = ranked_terms(tuple(sorted(bounded, reverse=True)))[:MAX_TERMS]
-        self._moments = np.empty((len(p), 0))
+        self.replicates, self._moments = len(p), np.empty((len(p), 0))
 
     @classmethod
     def of(cls, sample: WeightedSample, ranges: Mapping[str, Range]) -> "Population":
@@ -62,10 +62,6 @@ class Population:
 
     def __len__(self) -> int:
         return len(self.p)
-
-    @property
-    def replicates(self) -> int:
-        return len(self._moments)
 
     def take(self, size: int) -> "Subsample":
         """About `size` points, which serve all the replicates."""
