@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import gridbayes as gb
-from gridbayes.analysis import sensitivity as other_priors
+from gridbayes.analysis.checks import sensitivity as other_priors
 
 NORMAL = "y ~ Normal(m, s)\nm ~ Flat()\ns ~ HalfFlat()"
 LINE = "y ~ Normal(a + b * x, s)\na ~ Normal(0, 10)\nb ~ Normal(0, 10)\ns ~ HalfNormal(10)"

@@ -6,7 +6,7 @@ from scipy import integrate, stats
 
 import gridbayes as gb
 from gridbayes import belief
-from gridbayes.analysis import independent_utility
+from gridbayes.analysis.decision import independent_utility
 
 RATES = "sales ~ Binomial(visitors, p[variant])\np[variant] ~ Beta(1, 1)\n"
 AB = {"variant": ["A", "B"], "visitors": [1000, 1000], "sales": [100, 120]}

@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, stats
 
 import gridbayes as gb
-from gridbayes.analysis.future import averaged
+from gridbayes.analysis.decision.future import averaged
 from gridbayes.formula.program import evaluate
 
 SOLD = "sold = [12, 17, 9, 14, 20, 11, 15, 13]; sold ~ Poisson(rate); rate ~ Gamma(2, 0.15)"

@@ -131,12 +131,12 @@ def test_a_tail_that_cannot_be_searched_is_refused_only_if_it_matters(fit):
 
 def test_rough_regrets_come_with_a_warning_and_useless_ones_not_at_all(fit, groups, monkeypatch):
     monkeypatch.setattr("gridbayes.inference.nested.approximation.MAX_NUMBERS", 2**16)
-    monkeypatch.setattr("gridbayes.analysis.utility.reductions", lambda *_: None)
-    monkeypatch.setattr("gridbayes.analysis.utility.MAX_SHORTFALL", 50)
+    monkeypatch.setattr("gridbayes.analysis.decision.utility.reductions", lambda *_: None)
+    monkeypatch.setattr("gridbayes.analysis.decision.utility.MAX_SHORTFALL", 50)
     model = f"{POOLED}; action pick[g]: a[g]"
     with pytest.warns(gb.AccuracyWarning, match="times its target"):
         decision = fit(model, groups.data).decide()
     assert decision.evpi == pytest.approx(groups.worth(groups.ranked, 0), abs=0.05 * groups.sd)
-    monkeypatch.setattr("gridbayes.analysis.utility.MAX_SHORTFALL", 1)
+    monkeypatch.setattr("gridbayes.analysis.decision.utility.MAX_SHORTFALL", 1)
     with pytest.raises(gb.Error, match="regrets and chances"):
         fit(model, groups.data).decide()

@@ -82,8 +82,8 @@ def test_a_rare_event_among_many_outcomes_is_refused(fit):
 
 
 def test_an_average_that_misses_its_target_says_so(fit, monkeypatch):
-    monkeypatch.setattr("gridbayes.analysis.future_regression.MAX_DEGREE", 1)
-    monkeypatch.setattr("gridbayes.analysis.future_regression.ROUGH_DRAWS", 2)
+    monkeypatch.setattr("gridbayes.analysis.decision.future_regression.MAX_DEGREE", 1)
+    monkeypatch.setattr("gridbayes.analysis.decision.future_regression.ROUGH_DRAWS", 2)
     lines, y = outcomes(4, "Normal(m, 1)")
     with pytest.warns(gb.AccuracyWarning, match="averaging out the future outcomes"):
         fit(f"m ~ Normal(0, 3); {lines}; action go: min({', '.join(y)}, 0)").decide()

@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, stats
 
 import gridbayes as gb
-from gridbayes.analysis.modules import Decomposition
+from gridbayes.analysis.sampling.modules import Decomposition
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.tree import Variable
 from gridbayes.numerics import gaussian_mixture

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import gridbayes as gb
-from gridbayes.analysis import utility
-from gridbayes.analysis.propagation import Propagation
+from gridbayes.analysis.decision import utility
+from gridbayes.analysis.sampling.propagation import Propagation
 
 NORMAL = stats.norm
 

@@ -8,7 +8,7 @@ import pytest
 from scipy import special
 
 import gridbayes as gb
-from gridbayes.analysis import sensitivity
+from gridbayes.analysis.checks import sensitivity
 from gridbayes.cli.fitting import as_json
 
 PRIORS = "\nmu ~ Normal(0, 10)\ntau ~ HalfNormal(2)\nsigma ~ HalfNormal(2)"

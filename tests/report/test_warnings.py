@@ -96,14 +96,14 @@ def test_a_curved_ridge_is_not_fitted_again(monkeypatch):
         "y ~ Normal(a * b, 1)\na ~ LogNormal(0, 1)\nb ~ Normal(0, 5)",
         {"y": 4 + rng.normal(size=400)},
     )
-    monkeypatch.setattr("gridbayes.analysis.conflict.solve", None)
+    monkeypatch.setattr("gridbayes.analysis.checks.conflict.solve", None)
     assert not post.warnings
 
 
 def test_a_few_separated_rows_are_not_fitted_again(monkeypatch):
     model = "y ~ Bernoulli(logistic(a + b * x))\na ~ Normal(0, 1.5)\nb ~ Normal(0, 1)"
     post = gb.fit(model, {"x": [-1.2, -1, -0.9, 0.9, 1, 1.1], "y": [0, 0, 0, 1, 1, 1]})
-    monkeypatch.setattr("gridbayes.analysis.conflict.solve", None)
+    monkeypatch.setattr("gridbayes.analysis.checks.conflict.solve", None)
     assert not post.warnings
 
 

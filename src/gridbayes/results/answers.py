@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from gridbayes.analysis.probability import probability
+from gridbayes.analysis.quantities.probability import probability
 from gridbayes.inference.sample import Undefined
 from gridbayes.results.posterior import Posterior
 from gridbayes.results.refusals import answering, worded

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from gridbayes.analysis.evsi.usual_plan import rows_again
 from gridbayes.analysis.simulation import size
-from gridbayes.analysis.usual_plan import rows_again
 from gridbayes.errors import Error, FitError
 from gridbayes.results import text
 from gridbayes.results.checks import Check, check

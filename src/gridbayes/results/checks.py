@@ -4,9 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gridbayes.analysis.outliers import places, predictive_intervals, search, share_under, single
-from gridbayes.analysis.residuals import Pattern, patterns
-from gridbayes.analysis.rows import outcome_lines
+from gridbayes.analysis.checks.outliers import (
+    places,
+    predictive_intervals,
+    search,
+    share_under,
+    single,
+)
+from gridbayes.analysis.checks.residuals import Pattern, patterns
+from gridbayes.analysis.prediction.rows import outcome_lines
 from gridbayes.analysis.simulation import by_line, thinned
 from gridbayes.belief import Array
 from gridbayes.belief.arrays import frozen

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gridbayes import belief
-from gridbayes.analysis import evppi
-from gridbayes.analysis.utility import Utilities, weigh
+from gridbayes.analysis.decision.utility import Utilities, weigh
+from gridbayes.analysis.evppi.partial import PartialInformation, tolerance
 from gridbayes.belief.arrays import ReadOnly
 from gridbayes.errors import ModelError
 from gridbayes.formula.tree import names
@@ -47,7 +47,7 @@ class Decision(Result, belief.Decision):
 
     @answering
     def _ranked(self, brief: bool) -> "Ranking":
-        information = evppi.PartialInformation(self._fitted, self.utilities, brief)
+        information = PartialInformation(self._fitted, self.utilities, brief)
         found = information.of_each(self._fitted.problem.unknowns)
         worths = {name: found[name].value for name in sorted(found, key=lambda n: -found[n].value)}
         roughest = max(found, key=lambda name: found[name].error, default="")
@@ -56,7 +56,7 @@ class Decision(Result, belief.Decision):
     @cached_property
     def tolerance(self) -> float:
         """The error that is allowed in the worth of any information."""
-        return evppi.tolerance(self._fitted, self.utilities)
+        return tolerance(self._fitted, self.utilities)
 
     def vouch(self, information: str, error: float) -> None:
         """Warn if the worth of some information is less accurate than it should be."""

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gridbayes.analysis.conflict import Conflict, OneSided, conflicts, one_sided
-from gridbayes.analysis.priors import grid_is_coarse, pressed_bounds
+from gridbayes.analysis.checks.conflict import Conflict, OneSided, conflicts, one_sided
+from gridbayes.analysis.checks.priors import grid_is_coarse, pressed_bounds
 from gridbayes.inference.fitted import Fitted
 from gridbayes.results import text
 

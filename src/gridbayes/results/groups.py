@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gridbayes.analysis.priors import marginal_prior
-from gridbayes.analysis.unpooled import unpooled
+from gridbayes.analysis.checks.priors import marginal_prior
+from gridbayes.analysis.checks.unpooled import unpooled
 from gridbayes.belief import Array
 from gridbayes.errors import Error, listed
 from gridbayes.formula.tree import Value, Variable, names, take_rows

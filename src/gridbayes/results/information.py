@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from gridbayes.analysis import evppi
+from gridbayes.analysis.evppi.partial import PartialInformation
 from gridbayes.analysis.evsi.appraisal import Appraisal
 from gridbayes.analysis.evsi.plans import Plan
 from gridbayes.errors import DataError, Error
@@ -125,7 +125,7 @@ def value_of_knowing(fitted: Fitted, decision: Decision, quantities: Sequence[st
             f"No study can reveal {listing(future)}, which is still to come. Name the parameters "
             "that it depends on, or drop `future` if it could be known before the choice."
         )
-    estimate = evppi.PartialInformation(fitted, decision.utilities).of(formulas)
+    estimate = PartialInformation(fitted, decision.utilities).of(formulas)
     decision.vouch(f"knowing {listing(quantities)}", estimate.error)
     return Knowledge(*estimate, tuple(quantities), decision)
 

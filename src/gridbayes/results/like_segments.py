@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gridbayes import belief
-from gridbayes.analysis.screening import may_conflict, may_press, may_run_to_one_side
+from gridbayes.analysis.checks.screening import may_conflict, may_press, may_run_to_one_side
 from gridbayes.belief import Array
 from gridbayes.data import Table
 from gridbayes.errors import Error

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from gridbayes.analysis import replication
-from gridbayes.analysis.replication import Band, Replicates
-from gridbayes.analysis.rows import needs, new_rows
+from gridbayes.analysis.checks import replication
+from gridbayes.analysis.checks.replication import Band, Replicates
+from gridbayes.analysis.prediction.rows import needs, new_rows
 from gridbayes.analysis.simulation import by_line, predictors, size, thinned
 from gridbayes.belief import Array
 from gridbayes.data import read

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gridbayes.analysis import joint
+from gridbayes.analysis.quantities import joint
 from gridbayes.belief import Array
 from gridbayes.results.groups import FEW
 from gridbayes.results.posterior import Posterior

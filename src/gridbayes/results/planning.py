@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gridbayes.analysis.evsi.plans import MAX_OBSERVATIONS, Batch, Plan
-from gridbayes.analysis.rows import distinct, given, needs, new_rows, outcome_lines
+from gridbayes.analysis.prediction.rows import distinct, given, needs, new_rows, outcome_lines
 from gridbayes.belief import Array
 from gridbayes.data import Table, read
 from gridbayes.errors import DataError, Error

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridbayes import display
-from gridbayes.analysis.probability import probability
+from gridbayes.analysis.quantities.probability import probability
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.tree import Value
 from gridbayes.inference.fitted import Fitted

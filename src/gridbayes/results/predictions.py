@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from gridbayes.analysis.draws import draws
-from gridbayes.analysis.predictive import PosteriorPredictive
-from gridbayes.analysis.rows import batched, needs, new_rows, outcome_lines
+from gridbayes.analysis.prediction.predictive import PosteriorPredictive
+from gridbayes.analysis.prediction.rows import batched, needs, new_rows, outcome_lines
 from gridbayes.belief import Array
 from gridbayes.belief.arrays import ReadOnly, frozen
 from gridbayes.belief.distribution import check_level

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridbayes.analysis.estimand import Estimand
+from gridbayes.analysis.quantities.estimand import Estimand
 from gridbayes.analysis.simulation import HUGE, block_size
 from gridbayes.belief import Array, Estimate, Loss, squared
 from gridbayes.belief.arrays import ReadOnly

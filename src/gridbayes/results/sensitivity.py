@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gridbayes.analysis.sensitivity import Perturbation, Priors, varied
+from gridbayes.analysis.checks.sensitivity import Perturbation, Priors, varied
 from gridbayes.errors import Error
 from gridbayes.formula.tree import names
 from gridbayes.inference.fitted import Fitted

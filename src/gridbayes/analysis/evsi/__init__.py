@@ -3,6 +3,7 @@
 It is the expected gain from choosing after the rows rather than now. The posterior after each
 possible data set comes from reweighting a sample of the present one.
 
+usual_plan       a plan for someone who gave none
 plans            planned rows, reduced to as few draws as tell the same
 group            parameters that learn together, and their sample
 outcomes         a draw's possible outcomes, and their chances at each point of the sample

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gridbayes.analysis import evppi
+from gridbayes.analysis.decision.utility import FEW_ACTIONS, Utilities, rivals
+from gridbayes.analysis.evppi.partial import tolerance
 from gridbayes.analysis.evsi.plans import MAX_OBSERVATIONS, Draw, Plan
 from gridbayes.analysis.evsi.preposterior import Preposterior
-from gridbayes.analysis.utility import FEW_ACTIONS, Utilities, rivals
 from gridbayes.inference.sample import MARGIN, Estimate
 
 MAX_WORK = 2.5e8  # of one round on one replicate, in data sets times points; a few seconds in all
@@ -20,7 +20,7 @@ class Appraisal:
     def __init__(self, utilities: Utilities, plan: Plan, brief: bool = False) -> None:
         self._plan, self._utilities = plan, rivals(plan.fitted, utilities)
         self._budget = BRIEF if brief else MAX_WORK
-        self.tolerance = evppi.tolerance(plan.fitted, utilities)
+        self.tolerance = tolerance(plan.fitted, utilities)
         self._links = [batch.distribution.names for line in plan.lines for batch in line]
         self._preposterior = Preposterior(plan.fitted, self._utilities, self._links)
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridbayes.analysis.prediction.rows import on_rows
 from gridbayes.analysis.refusal import Reason, Refusal
-from gridbayes.analysis.rows import on_rows
 from gridbayes.belief import Array
 from gridbayes.families.distribution import Distribution
 from gridbayes.formula.tree import by_row, names

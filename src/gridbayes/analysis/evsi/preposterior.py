@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from gridbayes.analysis.decision.separation import separate
+from gridbayes.analysis.decision.utility import RUNNERS_UP, Utilities
 from gridbayes.analysis.evsi.group import Group
 from gridbayes.analysis.evsi.outcomes import Outcomes
 from gridbayes.analysis.evsi.plans import Draw
 from gridbayes.analysis.evsi.posterior_means import PosteriorMeans, listed, simulated
-from gridbayes.analysis.separation import separate
-from gridbayes.analysis.utility import RUNNERS_UP, Utilities
 from gridbayes.belief import Array, value_of_sample
 from gridbayes.formula.program import Program
 from gridbayes.formula.tree import Value, Variable, names

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gridbayes.analysis.propagation import Propagation
+from gridbayes.analysis.sampling.propagation import Propagation
 from gridbayes.belief import Array, Belief
 from gridbayes.formula.properties import Range, bounds, may_stick, piecewise_constant
 from gridbayes.formula.tree import Value, Variable

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gridbayes.analysis.density_shape import Shape
-from gridbayes.analysis.plateau import plateau
-from gridbayes.analysis.pushforward import Pushforward
+from gridbayes.analysis.quantities.density_shape import Shape
+from gridbayes.analysis.quantities.plateau import plateau
+from gridbayes.analysis.quantities.pushforward import Pushforward
 from gridbayes.belief import Belief
 from gridbayes.inference.marginal import Marginal
 from gridbayes.inference.sample import MARGIN, QUANTILE_TARGET

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gridbayes.analysis.expectation import LOST
-from gridbayes.analysis.propagation import Propagation
+from gridbayes.analysis.quantities.expectation import LOST
+from gridbayes.analysis.sampling.propagation import Propagation
 from gridbayes.belief import Array
 from gridbayes.formula.magnitudes import log_magnitude
 from gridbayes.formula.operations import rule_of

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridbayes.analysis.rows import on_rows
+from gridbayes.analysis.prediction.rows import on_rows
 from gridbayes.analysis.simulation import (
     HUGE,
     affordable,

@@ -13,10 +13,10 @@ from operator import itemgetter
 
 import numpy as np
 
-from gridbayes.analysis.chains import Chain
-from gridbayes.analysis.modules import Decomposition
-from gridbayes.analysis.rare_events import AimedSampler, Target
-from gridbayes.analysis.strata import Strata
+from gridbayes.analysis.sampling.chains import Chain
+from gridbayes.analysis.sampling.modules import Decomposition
+from gridbayes.analysis.sampling.rare_events import AimedSampler, Target
+from gridbayes.analysis.sampling.strata import Strata
 from gridbayes.belief import Array
 from gridbayes.formula.operations import ANYTHING
 from gridbayes.formula.program import evaluate

@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gridbayes.analysis import predictive_mixture as mixture
-from gridbayes.analysis.existence import highest_moment
-from gridbayes.analysis.rows import Points, distinct, on_rows
+from gridbayes.analysis.prediction import predictive_mixture as mixture
+from gridbayes.analysis.prediction.rows import Points, distinct, on_rows
+from gridbayes.analysis.quantities.existence import highest_moment
 from gridbayes.belief import Array
 from gridbayes.families.distribution import Distribution, infinite
 from gridbayes.formula.program import evaluate

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridbayes.analysis.future_regression import Regressed
-from gridbayes.analysis.interpolant import interpolated
+from gridbayes.analysis.decision.future_regression import Regressed
+from gridbayes.analysis.decision.interpolant import interpolated
 from gridbayes.belief import Array
 from gridbayes.families.distribution import Distribution
 from gridbayes.families.transform import Transform, infinite

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gridbayes.analysis.pushforward import discrete_quantile_error
-from gridbayes.analysis.rows import Points, on_rows
+from gridbayes.analysis.prediction.rows import Points, on_rows
+from gridbayes.analysis.quantities.pushforward import discrete_quantile_error
 from gridbayes.belief import Array
 from gridbayes.families.distribution import Distribution
 from gridbayes.formula.properties import Range, bounds

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gridbayes.analysis.modules import ASSOCIATIVE, interned, is_chain, operands
+from gridbayes.analysis.sampling.modules import ASSOCIATIVE, interned, is_chain, operands
 from gridbayes.belief import Array
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.properties import bounds, may_stick, piecewise_constant

@@ -12,8 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridbayes.analysis.modules import ASSOCIATIVE, independent_groups, is_chain, joined, operands
-from gridbayes.analysis.propagation import Propagation
+from gridbayes.analysis.sampling.modules import (
+    ASSOCIATIVE,
+    independent_groups,
+    is_chain,
+    joined,
+    operands,
+)
+from gridbayes.analysis.sampling.propagation import Propagation
 from gridbayes.belief import Array
 from gridbayes.formula.tree import Formula, Value, Variable
 from gridbayes.inference.fitted import Fitted

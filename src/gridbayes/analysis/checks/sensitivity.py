@@ -10,9 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gridbayes.analysis.priors import allows
+from gridbayes.analysis.checks.priors import allows
+from gridbayes.analysis.decision.utility import Utilities, weigh
 from gridbayes.analysis.simulation import HUGE, is_cheap, is_small, posterior_draws
-from gridbayes.analysis.utility import Utilities, weigh
 from gridbayes.belief import Array
 from gridbayes.families.distribution import Distribution
 from gridbayes.formula.program import evaluate

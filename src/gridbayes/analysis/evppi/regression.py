@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridbayes.analysis.utility import FEW_ACTIONS
+from gridbayes.analysis.decision.utility import FEW_ACTIONS
 from gridbayes.belief import Array
 from gridbayes.formula.tree import Value
 from gridbayes.inference.sample import Estimate, pooled

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridbayes.analysis.rows import on_rows
+from gridbayes.analysis.prediction.rows import on_rows
 from gridbayes.analysis.simulation import affordable, by_draw, posterior_draws
 from gridbayes.belief import Array
 from gridbayes.families.distribution import Distribution

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from gridbayes.analysis.conflict import (
+from gridbayes.analysis.checks.conflict import (
     FEWEST_ROWS,
     HALF,
     ONE_SIDED,
@@ -17,7 +17,7 @@ from gridbayes.analysis.conflict import (
     notable_shift,
     standing,
 )
-from gridbayes.analysis.priors import NEAR
+from gridbayes.analysis.checks.priors import NEAR
 from gridbayes.analysis.simulation import by_line
 from gridbayes.belief import Array
 from gridbayes.families.transform import infinite

@@ -12,21 +12,21 @@ from itertools import islice
 
 import numpy as np
 
-from gridbayes.analysis.blanket import given_the_rest, markov_blanket
-from gridbayes.analysis.existence import highest_moment
-from gridbayes.analysis.expectation import Expectation, Moments
-from gridbayes.analysis.propagation import FEW_LISTED, Propagation
-from gridbayes.analysis.refusal import Reason, Refusal
-from gridbayes.analysis.regression import Points, Regression
-from gridbayes.analysis.separation import separate
-from gridbayes.analysis.simulation import is_small
-from gridbayes.analysis.utility import (
+from gridbayes.analysis.decision.separation import separate
+from gridbayes.analysis.decision.utility import (
     Utilities,
     compare,
     evaluated,
     regret_of,
     rivals,
 )
+from gridbayes.analysis.evppi.blanket import given_the_rest, markov_blanket
+from gridbayes.analysis.evppi.regression import Points, Regression
+from gridbayes.analysis.quantities.existence import highest_moment
+from gridbayes.analysis.quantities.expectation import Expectation, Moments
+from gridbayes.analysis.refusal import Reason, Refusal
+from gridbayes.analysis.sampling.propagation import FEW_LISTED, Propagation
+from gridbayes.analysis.simulation import is_small
 from gridbayes.belief import Array
 from gridbayes.formula.tree import Value, Variable, names, substitute
 from gridbayes.inference.approximation import Marginalising

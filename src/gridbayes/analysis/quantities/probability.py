@@ -9,12 +9,12 @@ from collections.abc import Set
 
 import numpy as np
 
-from gridbayes.analysis.chains import chances_of_leading
-from gridbayes.analysis.conditional import conditional
-from gridbayes.analysis.expectation import Expectation
-from gridbayes.analysis.propagation import Propagation
-from gridbayes.analysis.pushforward import Pushforward
+from gridbayes.analysis.quantities.conditional import conditional
+from gridbayes.analysis.quantities.expectation import Expectation
+from gridbayes.analysis.quantities.pushforward import Pushforward
 from gridbayes.analysis.refusal import Reason, Refusal
+from gridbayes.analysis.sampling.chains import chances_of_leading
+from gridbayes.analysis.sampling.propagation import Propagation
 from gridbayes.analysis.simulation import block_size
 from gridbayes.formula.properties import piecewise_constant
 from gridbayes.formula.tree import Value, gap, names

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridbayes.analysis.rows import on_rows
+from gridbayes.analysis.prediction.rows import on_rows
 from gridbayes.analysis.simulation import by_draw, by_line, medians, posterior_draws, size, thinned
 from gridbayes.belief import Array
 from gridbayes.errors import Error

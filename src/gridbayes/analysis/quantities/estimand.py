@@ -11,11 +11,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from gridbayes.analysis import peaks
-from gridbayes.analysis.existence import highest_moment
-from gridbayes.analysis.expectation import Expectation, Moments
-from gridbayes.analysis.point_estimates import minimise
-from gridbayes.analysis.pushforward import Pushforward, pushforwards
+from gridbayes.analysis.quantities import peaks
+from gridbayes.analysis.quantities.existence import highest_moment
+from gridbayes.analysis.quantities.expectation import Expectation, Moments
+from gridbayes.analysis.quantities.point_estimates import minimise
+from gridbayes.analysis.quantities.pushforward import Pushforward, pushforwards
 from gridbayes.analysis.simulation import SMALL, block_size
 from gridbayes.belief import Array, Belief, Estimate, Loss, absolute
 from gridbayes.formula.operations import rule_of

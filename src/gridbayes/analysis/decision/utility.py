@@ -14,14 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridbayes.analysis import independent_utility
-from gridbayes.analysis.chains import reductions, without_ties
-from gridbayes.analysis.existence import highest_moment
-from gridbayes.analysis.expectation import RELATIVE_TARGET, Expectation, Moments
-from gridbayes.analysis.future import averaged
-from gridbayes.analysis.modules import interned, joined
-from gridbayes.analysis.propagation import Propagation
+from gridbayes.analysis.decision import independent_utility
+from gridbayes.analysis.decision.future import averaged
+from gridbayes.analysis.quantities.existence import highest_moment
+from gridbayes.analysis.quantities.expectation import RELATIVE_TARGET, Expectation, Moments
 from gridbayes.analysis.refusal import Reason, Refusal
+from gridbayes.analysis.sampling.chains import reductions, without_ties
+from gridbayes.analysis.sampling.modules import interned, joined
+from gridbayes.analysis.sampling.propagation import Propagation
 from gridbayes.belief import Array
 from gridbayes.belief.decision import weigh as weigh_candidates
 from gridbayes.formula.program import Program

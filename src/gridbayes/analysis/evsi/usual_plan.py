@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gridbayes.analysis.prediction.rows import needs
 from gridbayes.analysis.refusal import Reason, Refusal
-from gridbayes.analysis.rows import needs
 from gridbayes.belief import Array
 from gridbayes.data import Table
 from gridbayes.model.computed_columns import earlier
