@@ -14,6 +14,7 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.inference.importance.proposal import Component
 from gridbayes.numerics.polynomials import monomials, ranked_terms, roughness
+from gridbayes.numerics.regression import Ridge
 
 POINTS_PER_TERM = 1.8  # the ridge makes so few safe
 MAX_TERMS, TRIAL_TERMS = 700, 130  # the knees are chosen with the fewer
@@ -115,14 +116,9 @@ def fit_polynomial(
 
 def _ridge(z: Array, y: Array, weights: Array, powers: Array, radius: float) -> tuple[Array, float]:
     """The coefficients, and the sum of the leave-one-out errors' sizes."""
-    design = monomials(z, powers) * weights
-    unit = np.linalg.norm(design, axis=1)
-    design, target = design / unit[:, None], y * weights
-    penalty = RIDGE * roughness(powers) * (LENGTH / radius) ** (2 * powers.sum(axis=1)) / unit**2
-    inverse = np.linalg.inv(design @ design.T + np.diag(penalty + 1e-12)) @ design
-    solved, leverage = inverse @ target, np.einsum("ij,ij->j", inverse, design)
-    misfit = abs((solved @ design - target) / np.maximum(1 - leverage, 1e-6)).sum()
-    return solved / unit, float(misfit)
+    penalties = RIDGE * roughness(powers) * (LENGTH / radius) ** (2 * powers.sum(axis=1))
+    fit = Ridge(monomials(z, powers), np.square(weights), penalties)
+    return fit.coefficients(y), float(abs(fit.residuals(y)) @ weights)
 
 
 def _bent(u: Array, bends: Array) -> Array:

@@ -30,17 +30,17 @@ def controlled(
     """
     known = np.nan_to_num([mean, sd])
     least = np.maximum(known[1].min(axis=1, keepdims=True), 1e-6).astype(np.float32)
-    coefficients = over.coefficients(known).astype(np.float32)
+    coefficients = over.fit.coefficients(known).astype(np.float32)
 
     def at(fitted: Array) -> Array:
         mean, sd = fitted.astype(np.float32, copy=False)
         return control(mean, np.maximum(sd, least))
 
     whole = np.zeros((*x.shape[:2], over.population.replicates))
-    for replicate, p, terms in over.population.tiles(len(over.terms), width=3 * len(mean)):
+    for replicate, p, terms in over.population.tiles(len(over.fit.terms), width=3 * len(mean)):
         whole[..., replicate] += at(coefficients @ terms) @ p
-    left = x - at(coefficients @ over.terms.astype(np.float32))
-    return whole + over.expected(left), over.error(x - at(known - over.residuals(known)))
+    left = x - at(coefficients @ over.fit.terms.astype(np.float32))
+    return whole + over.expected(left), over.error(x - at(known - over.fit.residuals(known)))
 
 
 def mean_square(over: Subsample, mean: Array, sd: Array) -> tuple[Array, Array]:
@@ -57,7 +57,7 @@ def mean_square(over: Subsample, mean: Array, sd: Array) -> tuple[Array, Array]:
         return np.array([fitted, np.where(fitted > largest, fitted, 0)])
 
     found, errors = controlled(over, np.array([squares, 0 * squares]), mean, sd, control)
-    left_out = np.square(mean - over.residuals(mean)) + np.square(sd - over.residuals(sd))
+    left_out = np.square(mean - over.fit.residuals(mean)) + np.square(sd - over.fit.residuals(sd))
     misfit = np.linalg.norm(squares - left_out, axis=1) / np.linalg.norm(squares, axis=1)
     return found[0], errors[0] + abs(found[1].mean(axis=1)) * np.minimum(misfit, 1)
 

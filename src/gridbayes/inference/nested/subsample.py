@@ -7,7 +7,7 @@ leave-one-out residuals show how much. Weights may come out negative.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from gridbayes.formula.tree import Variable
 from gridbayes.inference.latent import Point
 from gridbayes.inference.sample import WeightedSample
 from gridbayes.numerics.polynomials import monomials, ranked_terms, roughness
+from gridbayes.numerics.regression import Ridge
 from gridbayes.numerics.resampling import inclusion_chances, systematic, thin
 
 POINTS_PER_TERM = 3  # fewer would let calibration add more noise than it removes
@@ -124,38 +125,21 @@ class Subsample:
         self.point = {name: x[index] for name, x in population.values.items()}
         self.size, self.is_whole = len(index), len(index) == len(population)
         powers = population.powers[: 1 if self.is_whole else max(terms, 1)]
-        self.terms = t = population.terms(index, len(powers)).astype(float)
-        weighted = t * weights.mean(axis=0)
-        gram = (
-            weighted @ t.T
-            + np.diag(RIDGE * roughness(powers) + 1e-8 * powers.any(axis=1)) / self.size
-        )
-        self._solver = np.linalg.inv(gram) @ weighted  # from values to coefficients
-        self.weights = weights + (population.moments(len(t)) - weights @ t.T) @ self._solver
+        t = population.terms(index, len(powers)).astype(float)
+        penalties = (RIDGE * roughness(powers) + 1e-8 * powers.any(axis=1)) / self.size
+        self.fit = Ridge(t, weights.mean(axis=0), penalties)
+        self.weights = weights + (population.moments(len(t)) - weights @ t.T) @ self.fit.solver
 
     def expected(self, x: Array) -> Array:
         """[..., replicate], of x[..., N]."""
         return np.asarray(np.broadcast_to(x, (*x.shape[:-1], self.size)) @ self.weights.T)
-
-    def coefficients(self, x: Array) -> Array:
-        """[..., term], of the polynomial that fits x[..., N]."""
-        return np.asarray(x @ self._solver.T)
-
-    def residuals(self, x: Array) -> Array:
-        """Each from the polynomial that fits the other points."""
-        return np.asarray((x - self.coefficients(x) @ self.terms) * self._inflation)
-
-    @cached_property
-    def _inflation(self) -> Array:
-        leverage = np.einsum("ki,ki->i", self._solver, self.terms)
-        return np.asarray(1 / np.maximum(1 - leverage, 1e-3))
 
     def error(self, x: Array) -> Array:
         """Three standard errors of the expectation of x[..., N], against the whole sample's.
 
         By successive differences, as is usual for a systematic sample.
         """
-        steps = np.diff(self.residuals(x) * (self.weights.mean(axis=0) * self._left_out))
+        steps = np.diff(self.fit.residuals(x) * (self.weights.mean(axis=0) * self._left_out))
         return np.asarray(3 * np.sqrt(np.einsum("...i,...i->...", steps, steps) / 2))
 
 
