@@ -279,6 +279,13 @@ def test_a_wave_a_bump_or_a_kink_is_left_to_the_usual_solver(together, mean):
     assert together(f"y ~ Normal({mean}, 1); c ~ Normal(0.5, 0.05)", data) == {}
 
 
+def test_a_search_that_is_slow_along_a_ridge_is_no_second_mode(together):
+    x = np.tile(np.geomspace(0.25, 8, 20), COUNT)
+    y = np.random.default_rng(5).normal(10 * np.exp(-x / 3), 0.5)
+    model = "y ~ Normal(a * exp(b * x), s); a ~ Normal(10, 5); b ~ Normal(0, 1); s ~ HalfNormal(2)"
+    assert len(together(model, {"g": rows(20), "x": x, "y": y})) == COUNT
+
+
 def test_a_prior_that_the_data_hardly_narrow_is_no_reason_to_go_alone(together):
     y = np.random.default_rng(3).poisson(6, 16 * COUNT)
     model = "y ~ NegativeBinomial(m, k); m ~ Gamma(2, 0.2); k ~ Gamma(3, 0.1)"

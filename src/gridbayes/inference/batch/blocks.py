@@ -11,7 +11,7 @@ from gridbayes.families.transform import Transform
 from gridbayes.formula.operations import rule_of
 from gridbayes.formula.properties import bounds, switches
 from gridbayes.formula.tree import Formula, Members, Plate, Value, Variable, names, parts
-from gridbayes.inference.batch.modes import climb, corners, has_rival, hills, sds
+from gridbayes.inference.batch.modes import NEAR_STEPS, climb, corners, has_rival, hills, sds
 from gridbayes.inference.batch.squares import condensed
 from gridbayes.inference.nested.conditionals import linked
 from gridbayes.inference.nested.integrand import Factor
@@ -25,7 +25,6 @@ from gridbayes.numerics.runtime import quietly
 FEWEST = 24  # like blocks; fewer are as quick one by one
 OVERHEAD = 4  # the cost of a point apart from its rows, in row evaluations
 COSTLIEST = {1: 4000, 2: 800, 3: 160}  # points, by parameters, past which a fit alone is quicker
-FAR = 150  # steps in a search from the prior
 
 
 def are_alike(block: Block) -> bool:
@@ -108,9 +107,11 @@ class LikeBlocks:
         """From the priors' centres, and again from wherever else a mode may be."""
         centre, scale = given.start[..., 0].mT.copy()
         centre[self.cost[given.of.labels] > COSTLIEST[self.dimensions]] = np.nan
-        first = climb(given, centre, np.minimum(scale, 1)[..., None] * np.eye(self.dimensions), FAR)
+        first = climb(given, centre, np.minimum(scale, 1)[..., None] * np.eye(self.dimensions))
         flat = Labels(self._under_flat_priors, given.of.labels).given({}, 1)
-        unaided = climb(flat, first.u, first.basis) if self.block.observations else first
+        unaided = first
+        if self.block.observations:
+            unaided = climb(flat, first.u, first.basis, NEAR_STEPS)
         apart = unaided.converged & (abs(unaided.u - first.u) > sds(first)).any(axis=1)
         starts = [np.where(apart[:, None], unaided.u, np.nan)[None]]
         if first.converged.any() and not all(map(_is_simple, self.block.observations)):

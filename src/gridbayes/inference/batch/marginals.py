@@ -14,7 +14,7 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.inference.batch.blocks import LikeBlocks
-from gridbayes.inference.nested.placement import Placement, on_axes, place
+from gridbayes.inference.nested.placement import ROUGHLY, Placement, on_axes, place
 from gridbayes.inference.nested.quadrature import Given
 from gridbayes.inference.nested.rules import TRAPEZOIDS, Trapezoid
 from gridbayes.numerics.differences import stencil
@@ -131,7 +131,7 @@ def _conditioned(given: Given, at: Placement, outer: Array) -> tuple[Array, Arra
     origin = np.zeros((*basis.shape[1:], outer.shape[1]))
     found, log_volume = start = on_axes(origin, origin + 1)
     if len(origin):
-        found, log_volume = place(log_density, start, widest=np.full(len(origin), np.inf))
+        found, log_volume = place(log_density, start, np.full(len(origin), np.inf), ROUGHLY)
     frames = np.einsum("ikl,kjln->injl", basis, np.hstack([found.basis, found.centre[:, None]]))
     frames[:, :, -1] += centres
     return frames, log_volume.T

@@ -10,13 +10,13 @@ from gridbayes.numerics import newton
 from gridbayes.numerics.newton import Maxima
 
 SAME = 3  # sds from a mode, within which a search has found it again
-STEPS = 25  # of a search that starts near the data
+NEAR_STEPS, FAR_STEPS = 25, 150  # of a search from a mode, and of one that may follow a long ridge
 DISTANCES = 4 * 1.3 ** np.arange(28)  # sds from a mode, at which rays are scanned
 FEW = 8  # labels, which are quicker to carry along than to drop
 HILLS = 3  # the highest on those rays, that are climbed
 
 
-def climb(given: Given, start: Array, basis: Array, steps: int = STEPS) -> Maxima:
+def climb(given: Given, start: Array, basis: Array, steps: int = FAR_STEPS) -> Maxima:
     """From start[label, parameter], which is NaN for a label that is to be left alone."""
     count, q = start.shape
     density, among = given, np.arange(count)
