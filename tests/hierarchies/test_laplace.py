@@ -105,6 +105,7 @@ def cost(name, *patch):
     found = []
     with pytest.MonkeyPatch.context() as context:
         context.setattr(PACKAGE + "approximation.WIDE_TOLERANCE", 1e9)
+        context.setattr(PACKAGE + "readers.WIDE_TOLERANCE", 1e9)
         context.setattr(solver, "approximate", lambda b: found.append(by_laplace(b)) or found[0])
         if patch:
             context.setattr(PACKAGE + patch[0], patch[1])
@@ -139,7 +140,7 @@ usual_cost = cache(cost)
         ("small binary groups", "pilots.PILOTS", 0),
         ("outliers", "pilots.WIDER", 0),
         ("one label of all successes", "stein.Stein._blend", np.zeros((5, 1))),
-        ("few labels", "approximation.LaplaceApproximation._smooth_scales", lambda *_: None),
+        ("few labels", "sample.StagedSample.smooth_quantiles", lambda *_: ()),
     ],
     ids=lambda x: x if isinstance(x, str) else "",
 )

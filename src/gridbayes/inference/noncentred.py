@@ -66,6 +66,11 @@ class Deviations:
                     np.broadcast_to(scale, np.shape(index)) * ROOT_2_PI
                 ).sum()
 
+    @property
+    def move(self) -> bool:
+        """Whether any of them depends on θ."""
+        return bool(self._moving)
+
     def at(self, point: Point, n: int) -> tuple[Array, Array, Array]:
         """The precisions [N, P] and [q, N, G], and the log of the normalising constant [N]."""
         dense, grouped = np.tile(self._dense, (n, 1)), np.tile(self._grouped[:, None], (1, n, 1))

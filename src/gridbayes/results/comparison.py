@@ -84,10 +84,15 @@ def compare(
         raise Error('Give two or more fits to compare, as in `gb.compare({"a": a, "b": b})`.')
     evidence, first = {}, next(iter(named))
     for name, model in named.items():
-        if model.log_evidence is None:
+        if not all(node.prior.proper for node in model.fitted.problem.nodes):
             raise FitError(
                 f"`{name}` has an improper prior, so its evidence is arbitrary. "
                 "Replace Flat and HalfFlat with proper priors."
+            )
+        if model.log_evidence is None:
+            raise FitError(
+                f"The evidence of `{name}` cannot be had to the target accuracy. Its warnings "
+                "give a rough figure. Or compare the models' predictions, with ArviZ's `loo`."
             )
         if not (model.fitted.problem.observations or model.fitted.problem.facts):
             raise FitError(

@@ -14,6 +14,7 @@ from gridbayes.analysis.quantities.probability import probability
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.tree import Value
 from gridbayes.inference.fitted import Fitted
+from gridbayes.inference.sample import MOMENT_TARGET, WIDE_TOLERANCE, Estimate
 from gridbayes.inference.solver import solve
 from gridbayes.language.expressions import parse_expression
 from gridbayes.model.parameter import ByMember
@@ -122,13 +123,22 @@ class Posterior(Result):
     @cached_property
     @answering
     def log_evidence(self) -> float | None:
-        """The log probability of the data under the model; None under an improper prior."""
+        """The log probability of the data under the model.
+
+        None under an improper prior, or with a warning if it cannot be had to the target accuracy.
+        """
+        found = self._evidence
+        return found.value if found and found.error <= MOMENT_TARGET * WIDE_TOLERANCE else None
+
+    @cached_property
+    def _evidence(self) -> Estimate | None:
+        """With the worst of the blocks' errors."""
         problem = self._fitted.problem
         if not all(node.prior.proper for node in problem.nodes):
             return None
-        return problem.constant_log_likelihood + float(
-            sum(s.log_evidence.value for s in self._fitted.approximations if s.block.observations)
-        )
+        each = [s.log_evidence for s in self._fitted.approximations if s.block.observations]
+        total = problem.constant_log_likelihood + float(sum(value for value, _ in each))
+        return Estimate(total, max((error for _, error in each), default=0.0))
 
     @cached_property
     @answering
@@ -146,12 +156,19 @@ class Posterior(Result):
         dropped = self._origin.dropped
         left_out = [f"Left out {text.count(dropped, 'row')} with missing values."] * (dropped > 0)
         missing = (sentence for group in self.groups for sentence in group.warnings)
+        rough = []
+        if (found := self._evidence) and self.log_evidence is None:
+            rough.append(
+                "The log evidence cannot be had to the target accuracy."
+                + f" It is about {found.value:,.2f} ± {found.error:.2f}." * (found.error < 1)
+            )
         return (
             *self._misfits[1],
             *left_out,
             *slips(self._fitted.problem),
             *advice(self._fitted),
             *missing,
+            *rough,
         )
 
     @cached_property

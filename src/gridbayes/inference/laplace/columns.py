@@ -45,6 +45,15 @@ def predictor(i: int) -> Variable:
     return Variable(f"predictor {i}")
 
 
+def _as_tuple(*results: Array) -> tuple[Array, ...]:
+    return results
+
+
+def together(*formulas: Value) -> Formula:
+    """One that gives all their results, and so computes only once what they share."""
+    return Formula(_as_tuple, formulas)
+
+
 class OnColumns:
     """Rows are the last axis."""
 
@@ -68,6 +77,6 @@ class OnColumns:
                 self._seen[id(value)] = Formula(value.op, tuple(map(self._lowered, value.args)))
         return self._seen[id(value)]
 
-    def __call__(self, predictors: Sequence[Array]) -> Array:
+    def __call__(self, predictors: Sequence[Array]) -> Value:
         named = {predictor(i).name: x for i, x in enumerate(predictors)}
-        return np.asarray(self._program(self._columns | named))
+        return self._program(self._columns | named)

@@ -5,18 +5,18 @@ its prior. Where that prior is not Normal but moves with φ, a Normal of the sam
 for it in the proposal.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.families.family import POSITIVE
 from gridbayes.families.transform import Transform
-from gridbayes.formula.affine import NotAffine, Term, affine
+from gridbayes.formula.affine import NotAffine, Term, affine, structure_of
 from gridbayes.formula.operations import rule_of
 from gridbayes.formula.properties import curvature
 from gridbayes.formula.tree import (
@@ -100,6 +100,29 @@ def _linear_in(value: Value, *choices: frozenset[str]) -> frozenset[str]:
     return frozenset()
 
 
+class Line(NamedTuple):
+    """An observation's log density, or that of a prior that is not Normal."""
+
+    terms: list[list[Term]]  # of each predictor
+    formula: Value
+    weights: Array  # how often each row counts
+    has_sites: bool  # or else a Normal prior stands in for it
+
+
+def _as_rows(lines: Sequence[Line]) -> Line:
+    """Single parameters' priors of one form, as the rows of one line that is computed at once."""
+    if len(lines) == 1:
+        return lines[0]
+    terms = []
+    for each in zip(*(line.terms for line in lines), strict=True):
+        shared = len({tuple(structure_of(v) for term in own for v in term) for own in each}) == 1
+        rows = zip(each, np.eye(len(lines)), strict=True)
+        terms.append(
+            each[0] if shared else [t._replace(data=t.data * row) for own, row in rows for t in own]
+        )
+    return lines[0]._replace(terms=terms, weights=np.ones(len(lines)))
+
+
 class LatentModel:
     def __init__(self, block: Block, nodes: Sequence[Parameter]) -> None:
         self.nodes, self.expand = nodes, Expansion(nodes)
@@ -111,23 +134,27 @@ class LatentModel:
             if not seen.distribution.names.isdisjoint(self.expand.names)
         ]
         exact, proposed = {}, {}
-        lines: list[tuple[list[list[Term]], Value, Array, bool]] = []
+        alike = dict[Hashable, list[Line]]()
         for node in nodes:
             proposed[node.name], prior = self._add(node)
             exact[node.name] = proposed[node.name] if prior is None else np.inf
             if prior is not None:
-                lines.append((*prior, np.ones(len(node.members)), not names(proposed[node.name])))
+                line = Line(*prior, np.ones(len(node.members)), not names(proposed[node.name]))
+                key = node.plate or (structure_of(line.formula), len(line.terms), line.has_sites)
+                alike.setdefault(key, []).append(line)
+        lines = list(map(_as_rows, alike.values()))
         for seen in self.observations:
             first, kinds = distinct_rows([seen.x, *arrays(seen.upper, *seen.distribution.values)])
             weights = np.bincount(kinds, seen.weights)
             seen, predictors = seen.take(first), Predictors(self.expand.names)
             of = seen.distribution.map(lambda value: predictors.named(self.expand(value)))  # noqa: B023
             term, slack = replace(seen, distribution=of, counts=None).terms()
-            lines.append((predictors.terms, add([term, *map(log_indicator, slack)]), weights, True))
-        self.layout = Layout(nodes, ([t for each in line[0] for t in each] for line in lines))
-        self.densities = [self._density(*line[:3]) for line in lines]
+            formula = add([term, *map(log_indicator, slack)])
+            lines.append(Line(predictors.terms, formula, weights, has_sites=True))
+        self.layout = Layout(nodes, ([t for each in line.terms for t in each] for line in lines))
+        self.densities = [self._density(line.terms, line.formula, line.weights) for line in lines]
         self.sites = [
-            density for density, line in zip(self.densities, lines, strict=True) if line[3]
+            density for density, line in zip(self.densities, lines, strict=True) if line.has_sites
         ]
         self.priors, self.stand_ins = (
             Deviations(self.layout, exact),
@@ -191,25 +218,35 @@ class LatentModel:
         dense = np.tile(np.eye(1, layout.P + 1, layout.P), (n, 1))
         return Draws(scales, dense, np.zeros((layout.q, 1, n, layout.G)))
 
+    def _log_prior(self, draws: Draws) -> tuple[Array, Array]:
+        """Of the Normal priors: a part [draw], and one [node, draw, G] by label."""
+        dense, grouped, total = self.priors.at(draws.scales, len(draws.dense))
+        total -= (dense * np.square(draws.dense[:, :-1])).sum(axis=1) / 2
+        halves = (grouped / -2).astype(draws.effects.dtype)
+        return total, np.einsum("qng,qkng,qkng->kng", halves, draws.effects, draws.effects)
+
     def log_joint(
         self, draws: Draws, dtype: Any = np.float64, by_label: bool = False
     ) -> tuple[Array, Array]:
         """Of x and the data, given φ: a part [draw] and, if asked, one [node, draw, G] by label."""
-        dense, grouped, total = self.priors.at(draws.scales, len(draws.dense))
-        total -= (dense * np.square(draws.dense[:, :-1])).sum(axis=1) / 2
-        halves = (grouped / -2).astype(draws.effects.dtype)
-        each = np.einsum("qng,qkng,qkng->kng", halves, draws.effects, draws.effects)
+        total, each = self._log_prior(draws)
         for density in self.densities:
             total += density.total(draws, dtype, each if by_label else None)
         if not by_label:
             total, each = total + each[0].sum(axis=1, dtype=float), np.zeros((), each.dtype)
         return np.fmax(total, -np.inf), np.fmax(each, -np.inf)
 
-    def gradient(self, draws: Draws, dtype: Any) -> Draws:
-        """Of that in x, at draws with one node. Raises Jumps if it may not be continuous."""
+    def slopes(self, draws: Draws, dtype: Any, nudged: Sequence[Point] = ()) -> tuple[Draws, Array]:
+        """Of that, at draws with one node: the gradient in x, and the rises [nudge, draw] to some
+        nearby values of φ. Raises Jumps if it may not be continuous."""
         dense, grouped, _ = self.priors.at(draws.scales, len(draws.dense))
-        total = Draws(draws.scales, -draws.dense, -grouped[:, None] * draws.effects)
-        total.dense[:, :-1] *= dense
+        gradient = Draws(draws.scales, -draws.dense, -grouped[:, None] * draws.effects)
+        gradient.dense[:, :-1] *= dense
+        rises = np.zeros((len(nudged), len(dense)))
         for density in self.densities:
-            density.add_gradient(total, draws, dtype)
-        return total
+            rises += density.add_gradient(gradient, draws, dtype, nudged)
+        if nudged and self.priors.move:
+            priors = (self._log_prior(draws._replace(scales=at)) for at in (draws.scales, *nudged))
+            here, *there = (total + each[0].sum(axis=1) for total, each in priors)
+            rises += np.subtract(there, here)
+        return gradient, rises

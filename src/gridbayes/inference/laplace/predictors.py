@@ -29,7 +29,7 @@ from gridbayes.formula.tree import (
     summands,
     times,
 )
-from gridbayes.inference.laplace.columns import OnColumns, predictor
+from gridbayes.inference.laplace.columns import OnColumns, predictor, together
 from gridbayes.inference.latent import Design, Layout, Point, on_rows
 from gridbayes.numerics.batched import SumByLabel
 from gridbayes.numerics.differences import REACH
@@ -127,21 +127,22 @@ class RowFunction:
             self._parts[dtype] = [list(parts(d, 1 if narrow else None)) for d, narrow in pairs]
         return self._parts[dtype]
 
+    def predictor(self, i: int, draws: Draws, dtype: Any = np.float64) -> Array:
+        """If all rows share it, its last axis is 1."""
+        pieces, design = [], self.designs[i]
+        for part in self._parts_in(dtype)[i]:
+            early, late = part.scales(draws.scales)
+            if part.dense is not None:
+                used = slice(None) if i in self.latent else slice(-1, None)
+                dense = _scaled(draws.dense[:, used], early).astype(dtype, copy=False)
+                pieces.append(_scaled(dense @ part.dense[used], late)[None])
+            for k, data in part.grouped:
+                effects = _scaled(draws.effects[k], early).astype(dtype, copy=False)
+                pieces.append(_scaled(_scaled(self._on_rows(effects, design), data), late))
+        return _added(pieces)
+
     def predictors(self, draws: Draws, dtype: Any = np.float64) -> list[Array]:
-        """One that all rows share has a last axis of 1."""
-        found = []
-        for design, parts in zip(self.designs, self._parts_in(dtype), strict=True):
-            pieces = []
-            for part in parts:
-                early, late = part.scales(draws.scales)
-                if part.dense is not None:
-                    dense = _scaled(draws.dense, early).astype(dtype, copy=False)
-                    pieces.append(_scaled(dense @ part.dense, late)[None])
-                for k, data in part.grouped:
-                    effects = _scaled(draws.effects[k], early).astype(dtype, copy=False)
-                    pieces.append(_scaled(_scaled(self._on_rows(effects, design), data), late))
-            found.append(_added(pieces))
-        return found
+        return [self.predictor(i, draws, dtype) for i in range(len(self.terms))]
 
     def _on_rows(self, effects: Array, design: Design) -> Array:
         return effects.take(design.labels, axis=2)
@@ -212,7 +213,8 @@ class RowDensity(RowFunction):
             dtype: [(OnColumns(piece, dtype), own.astype(dtype)) for piece, own in self.pieces]
             for dtype in (np.float32, np.float64)
         }
-        self._slopes: dict[Any, dict[int, OnColumns]] = {}
+        self._slopes: dict[tuple[Any, tuple[int, ...]], OnColumns] = {}
+        self._moving = [i for i, each in enumerate(terms) if names(*(t.factor for t in each))]
         if self.labels is not None:
             self._by_label = SumByLabel(self.labels, layout.G, axis=-1)
             self._sizes = np.bincount(self.labels, minlength=layout.G)
@@ -220,15 +222,14 @@ class RowDensity(RowFunction):
     def _on_rows(self, effects: Array, design: Design) -> Array:
         return effects.repeat(self._sizes, axis=2)  # several times quicker than picking
 
-    def _slopes_in(self, dtype: Any) -> dict[int, OnColumns]:
-        """In each latent predictor. Within its wall, an indicator is level."""
-        if dtype not in self._slopes:
+    def _slopes_in(self, dtype: Any, wanted: tuple[int, ...]) -> OnColumns:
+        """In some predictors. Within its wall, an indicator is level."""
+        if (dtype, wanted) not in self._slopes:
             smooth = (pair for pair in self.pieces if pair[0].op is not log_indicator)
             total = add([own * piece if own.all() else times(own, piece) for piece, own in smooth])
-            self._slopes[dtype] = {
-                i: OnColumns(derivative(total, predictor(i).name), dtype) for i in self.latent
-            }
-        return self._slopes[dtype]
+            slopes = (derivative(total, predictor(i).name) for i in wanted)
+            self._slopes[dtype, wanted] = OnColumns(together(*slopes), dtype)
+        return self._slopes[dtype, wanted]
 
     def tiles(self, n: int, each: int = 1) -> list[slice]:
         """Of n draws that take so many numbers a row."""
@@ -260,15 +261,30 @@ class RowDensity(RowFunction):
                 each[:, tile] += self._by_label(summed)
         return np.asarray(total)
 
-    def add_gradient(self, total: Draws, draws: Draws, dtype: Any) -> None:
-        """Of the log density in x, at draws with one node."""
+    def add_gradient(
+        self, total: Draws, draws: Draws, dtype: Any, nudged: Sequence[Point] = ()
+    ) -> Array:
+        """Of the log density in x, at draws with one node. Gives its rises [nudge, draw] to some
+        nearby values of φ, to first order."""
+        moving = self._moving if nudged else []
+        wanted = tuple(sorted({*self.latent, *moving}))
+        rises = np.zeros((len(nudged), len(draws.dense)))
         for tile in self.tiles(len(draws.dense)):
-            predictors = self.predictors(draws.take(tile), dtype)
-            for i, slope in self._slopes_in(dtype).items():
-                slopes = np.broadcast_to(slope(predictors), (*predictors[i].shape[:2], self.rows))[
-                    0
-                ]
-                self.add_transposed(total.take(tile), i, slopes.astype(dtype, copy=False))
+            here = draws.take(tile)
+            found = self._slopes_in(dtype, wanted)(self.predictors(here, dtype))
+            for i, slope in zip(wanted, found, strict=True):
+                slopes = np.broadcast_to(slope, (1, len(here.dense), self.rows))[0]
+                if i in self.latent:
+                    self.add_transposed(total.take(tile), i, slopes.astype(dtype, copy=False))
+                if i in moving:
+                    summed = slopes.sum(axis=1, keepdims=True) if self._narrow[i] else slopes
+                    before = self.predictor(i, here)
+                    for rise, point in zip(rises, nudged, strict=True):
+                        after = self.predictor(i, draws._replace(scales=point).take(tile))
+                        rise[tile] += np.vecdot(summed, (after - before)[0])
+        for rise, point in zip(rises, nudged, strict=True):
+            rise += self._of_scales(point) - self._of_scales(draws.scales)
+        return rises
 
     def add_transposed(self, total: Draws, i: int, slopes: Array) -> None:
         """The chain rule, from slopes [draw, row] in a predictor to those in x and in its 1."""

@@ -43,6 +43,19 @@ class Weighted(NamedTuple):
     point: Point
     gaussian: Gaussian | None  # let go when draws are kept
 
+    def one_node(self) -> Draws:
+        """The draws with one node for each label, picked by its share."""
+        if not self.shares.ndim:
+            return self.draws
+        seed = np.frombuffer(self.log_weights[:1].tobytes(), np.uint32)  # whichever thread runs
+        rng = np.random.default_rng(seed)
+        left, effects = rng.random(self.shares.shape[1:], np.float32), self.draws.effects
+        picked = effects[:, :1].copy()
+        for node, share in enumerate(self.shares[:-1]):
+            left -= share
+            picked[:, 0] += (left > 0) * (effects[:, node + 1] - effects[:, node])
+        return self.draws._replace(effects=picked)
+
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
@@ -171,7 +184,7 @@ class Proposal:
         assert self.stand_in
         (_, dense, q, labels), n = self.shape, len(batch.scores)
         gaussian = batch.gaussian or self.stand_in.given(batch.point, n)
-        gradient, each = self.stand_in.model.gradient(draws, self.dtype), len(draws.dense) // n
+        gradient, each = self.stand_in.model.slopes(draws, self.dtype)[0], len(draws.dense) // n
         of_dense, of_effects = gaussian.solve(
             gradient.dense[:, :-1].reshape(n, each, dense).mT,
             gradient.effects.reshape(q, n, each, labels).mT,

@@ -1,6 +1,8 @@
-"""Reading the standard figures of a formula's rows from batches of weighted draws."""
+"""Reading the standard figures of some formulas' rows from a sample that grows in stages."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -8,80 +10,177 @@ from gridbayes.belief import Array
 from gridbayes.formula.derivative import Jumps
 from gridbayes.inference.laplace.histograms import Histograms, linear_table
 from gridbayes.inference.laplace.predictors import Draws, RowFunction
-from gridbayes.inference.laplace.proposal import Proposal, Weighted
-from gridbayes.inference.laplace.sample import RUNS, one_node
 from gridbayes.inference.laplace.stein import Control, Stein
-from gridbayes.inference.latent import Gaussian
+from gridbayes.inference.sample import MOMENT_TARGET, WIDE_TOLERANCE, Estimate, improves
 from gridbayes.inference.summary_table import SummaryTable
 
-WALLED = 1e-4  # the share of draws that may be impossible before Stein's identity fails
+MARGIN = 0.9  # nearer 1 than for a small block, since the worst of many errors is overstated
+SURELY = 0.75  # of the target: a formula that is within this is read no further
+
+Result = TypeVar("Result")
 
 
-class Reading(NamedTuple):
-    """What the readers of one batch share."""
+class ControlVariate(NamedTuple):
+    """The linear function that is nearest to a formula."""
 
-    batch: Weighted
-    weights: Array  # [N, draw]
-    newton: tuple[Draws, Draws, Gaussian] | None  # one node's draws, before and after a step
+    on: Callable[[Any], Control]  # any batch of the sample that it came from
+    is_exact: bool
 
-    @classmethod
-    def of(cls, proposal: Proposal, batch: Weighted, log_unit: float, stein: bool) -> "Reading":
-        """For `stein`, raises Jumps unless the density is continuous in x."""
-        logs = batch.log_weights.reshape(len(batch.scores), -1)
-        weights = np.exp(logs - log_unit)
-        if not stein:
-            return cls(batch, weights, None)
-        gaussian, stepped = proposal.stepped(batch, draws := one_node(batch))
-        slopes = stepped.dense.sum(axis=1) + stepped.effects.sum(axis=(0, 1, 3))
-        lost = ~np.isfinite(logs + slopes.reshape(logs.shape))
-        if weights.sum(axis=1) @ lost.mean(axis=1) > WALLED * weights.sum():
-            raise Jumps
-        return cls(batch, weights, (draws, stepped, gaussian))
+
+class Batch(Protocol):
+    @property
+    def draws(self) -> Draws:
+        """With one node for each label."""
+
+    @property
+    def weights(self) -> Array:
+        """[N, draw], in one unit for the whole sample."""
+
+    def values(self, function: RowFunction) -> tuple[Array, Array]:
+        """[node, draw, row], and weights that broadcast to them."""
+
+    def control_variate(self, function: RowFunction) -> ControlVariate | None: ...
+
+
+class Sample(Protocol):
+    """Independent replicates. Work is in evaluations of a usual row's log likelihood."""
+
+    method: str
+    replicates: int
+    budget: float
+
+    @property
+    def kept(self) -> int:
+        """The stages that can be read again without drawing them afresh."""
+
+    def size(self, stage: int) -> int:
+        """Draws in each replicate, up to and including a stage."""
+
+    def work(self, stage: int) -> float: ...
+
+    def affordable(self, stage: int) -> bool: ...
+
+    def pilot(self) -> Batch:
+        """A few draws apart from the sample."""
+
+    def read(self, stage: int, reader: Callable[[Batch], Result]) -> Iterator[tuple[int, Result]]:
+        """What the reader makes of each batch of a stage, with its replicate."""
+
+    def doubt(self, stages: int) -> float:
+        """In sds: what replicates that agree can still hide."""
+
+    def smooth_quantiles(self, name: str, stages: int) -> Sequence[Estimate]:
+        """Of a parameter, if it has another way to them."""
+
+    def log_evidence(self, stages: int) -> Estimate: ...
+
+    def draw(
+        self, stages: int, reader: Callable[[Draws], Array], n: int, rng: np.random.Generator
+    ) -> Array:
+        """What the reader makes of n independent draws, along its last axis."""
+
+
+class Rows(NamedTuple):
+    function: RowFunction
+    powers: Array  # each row's highest moment
+    members: Sequence[str] = ()  # their names, if they are parameters
 
 
 class Reader:
-    def __init__(self, function: RowFunction, powers: Array, pilot: Reading) -> None:
-        """`powers` are the rows' highest moments."""
-        self._function, self._powers, self.stein = function, powers, None
-        if pilot.newton and function.latent:
-            self._linear = function.linearised(pilot.newton[0])
-            self.stein = Stein(RUNS, self._control(pilot), pilot.weights)
-        is_linear = self.stein and self._linear is function
-        self._histograms = (
-            None if is_linear else Histograms(RUNS, function(one_node(pilot.batch))[0])
-        )
+    """Of one formula's rows."""
 
-    def _control(self, reading: Reading) -> Control:
-        assert reading.newton
-        linear, batch, (*both, gaussian) = self._linear, reading.batch, reading.newton
-        loadings = gaussian.loadings(linear.designs[0].at(batch.point), linear.labels)
-        shape, nodes, shares = (*reading.weights.shape, linear.rows), None, batch.shares
-        if shares.ndim and linear.labels is not None:
-            nodes = linear(batch.draws).reshape(-1, *shape)
-            shares = shares[..., linear.labels].reshape(-1, *shape)
-        values, stepped = (linear(draws).reshape(shape) for draws in both)
-        return Control(values, stepped, loadings.mean[:, None], loadings.sd[:, None], nodes, shares)
+    def __init__(self, rows: Rows, pilot: Batch, replicates: int, stein: bool) -> None:
+        self._rows, self._stein, self._histograms = rows, None, None
+        self._control = pilot.control_variate(rows.function) if stein else None
+        if self._control:
+            self._stein = Stein(replicates, self._control.on(pilot), pilot.weights)
+        if not (self._control and self._control.is_exact):
+            self._histograms = Histograms(replicates, rows.function(pilot.draws)[0])
 
-    def read(self, reading: Reading) -> list[list[Array]]:
+    def read(self, batch: Batch) -> list[list[Array]]:
         """What `add` takes. Threads may do this at once."""
-        batch, found = reading.batch, []
-        if self.stein:
-            found.append(self.stein.read(self._control(reading), reading.weights))
+        found = []
+        if self._stein and self._control:
+            found.append(self._stein.read(self._control.on(batch), batch.weights))
         if self._histograms:
-            x, weights = self._function(batch.draws), reading.weights.reshape(-1, 1)
-            shared = weights * batch.shares[..., self._function.labels] if len(x) > 1 else weights
-            found.append(self._histograms.read(x, shared))
+            found.append(self._histograms.read(*batch.values(self._rows.function)))
         return found
 
     def add(self, replicate: int, found: list[list[Array]]) -> None:
-        if self.stein:
-            self.stein.add(replicate, found[0])
+        if self._stein:
+            self._stein.add(replicate, found[0])
         if self._histograms:
             self._histograms.add(replicate, found[-1])
 
     def table(self) -> SummaryTable:
         """To be asked once a stage."""
         if self._histograms:
-            return self._histograms.table(self.stein, self._powers)
-        assert self.stein
-        return linear_table(self.stein, self._powers)
+            return self._histograms.table(self._stein, self._rows.powers)
+        assert self._stein
+        return linear_table(self._stein, self._rows.powers)
+
+
+class Summaries:
+    """Of some formulas, from the stages of a sample that have been read so far."""
+
+    def __init__(self, sample: Sample, formulas: Sequence[Rows]) -> None:
+        self.sample, self._formulas, self._stein = sample, formulas, True
+        self.stages, self.tables = 0, dict[int, SummaryTable]()
+        self.doubt = self.over_target = np.inf
+        self._pending: dict[int, Reader] = {}
+
+    def advance(self) -> None:
+        """Read one more stage."""
+        try:
+            self._advance()
+        except Jumps:  # Stein's identity needs a continuous density, so start again and count
+            self._stein, self.stages = False, 0
+            self._advance()
+
+    def _advance(self) -> None:
+        sample = self.sample
+        if not self.stages:
+            pilot, formulas = sample.pilot(), enumerate(self._formulas)
+            self._pending = {
+                i: Reader(f, pilot, sample.replicates, self._stein) for i, f in formulas
+            }
+        readers = self._pending.values()
+        for replicate, found in sample.read(self.stages, lambda b: [r.read(b) for r in readers]):
+            for reader, sums in zip(readers, found, strict=True):
+                reader.add(replicate, sums)
+        self.stages += 1
+        for i, reader in self._pending.items():
+            self.tables[i] = self._smoothed(reader.table(), self._formulas[i].members)
+        self.doubt = sample.doubt(self.stages)
+        errors = [
+            (table.errors_over_targets.max() + self.doubt / MOMENT_TARGET) / WIDE_TOLERANCE
+            for table in self.tables.values()
+        ]
+        self.over_target = max(errors)
+        self._pending = {i: r for i, r in self._pending.items() if not errors[i] <= SURELY}
+
+    def _smoothed(self, table: SummaryTable, members: Sequence[str]) -> SummaryTable:
+        for row, name in compress(enumerate(members), np.isfinite(table.values.sum(axis=0))):
+            for i, smooth in enumerate(self.sample.smooth_quantiles(name, self.stages), 2):
+                if improves(smooth, Estimate(table.values[i, row], table.errors[i, row])):
+                    table.values[i, row], table.errors[i, row] = smooth
+        return table
+
+    def work_left(self, over_target: float) -> float:
+        """Expected, to bring such an error within the target; infinite if the budget forbids it."""
+        sample, done = self.sample, self.sample.work(self.stages - 1)
+        if over_target <= MARGIN:
+            return 0.0
+        # At best an error falls as fast as the sample grows, as when one far draw is to blame.
+        hopeless = self.stages > 2 and not done * over_target <= sample.budget
+        if hopeless or not sample.affordable(self.stages):
+            return np.inf
+        return float(np.fmin(done * ((over_target / MARGIN) ** 2 - 1), 1e300))
+
+
+def converged(sample: Sample, formulas: Sequence[Rows]) -> Summaries:
+    """Or as near to that as the budget allows."""
+    found = Summaries(sample, formulas)
+    while not found.stages or 0 < found.work_left(found.over_target) < np.inf:
+        found.advance()
+    return found

@@ -5,14 +5,19 @@ A stage's draws are kept while they are small enough, and otherwise made again f
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.inference.laplace.predictors import Draws
+from gridbayes.formula.derivative import Jumps
+from gridbayes.inference.laplace.predictors import Draws, RowFunction
 from gridbayes.inference.laplace.proposal import Proposal, Weighted
+from gridbayes.inference.laplace.readers import Batch, ControlVariate, Result
+from gridbayes.inference.laplace.stein import Control
+from gridbayes.inference.latent import Gaussian
+from gridbayes.inference.marginal import Marginal
 from gridbayes.inference.sample import Estimate, replicate_error
+from gridbayes.inference.summary import LEVELS
 from gridbayes.numerics.lattice import GENERATORS, WIDE_GENERATOR, wide_lattice
 from gridbayes.numerics.pareto import pareto_k
 from gridbayes.numerics.threads import in_order
@@ -28,18 +33,64 @@ MAX_KEPT = 2**23  # coordinates
 BATCH = 2**17  # coordinates drawn at once
 PILOT_PAIRS = 8, 256
 WORST_K = 0.7
+WALLED = 1e-4  # the share of draws that may be impossible before Stein's identity fails
+CLIPPED = 1e-3  # the share of the probability that may lie above the envelope of `draw`
 
-Result = TypeVar("Result")
+
+def budget(proposal: Proposal) -> float:
+    return MAX_WORK * float(np.clip(proposal.dimensions / USUAL_SIZE, 1, LARGEST))
+
+
+class WeightedBatch:
+    """Its control variates are linear predictors, which the stand-in makes Normal given φ."""
+
+    def __init__(self, proposal: Proposal, batch: Weighted, log_unit: float) -> None:
+        self._proposal, self._batch, self.draws = proposal, batch, batch.one_node()
+        self.weights = np.exp(batch.log_weights - log_unit).reshape(len(batch.scores), -1)
+        self._newton: tuple[Gaussian, Draws] | None = None
+
+    def values(self, function: RowFunction) -> tuple[Array, Array]:
+        x, weights = function(self._batch.draws), self.weights.reshape(-1, 1)
+        return x, weights * self._batch.shares[..., function.labels] if len(x) > 1 else weights
+
+    def control_variate(self, function: RowFunction) -> ControlVariate | None:
+        if not function.latent:
+            return None
+        linear = function.linearised(self.draws)
+        return ControlVariate(partial(WeightedBatch._control, linear=linear), linear is function)
+
+    def _stepped(self) -> tuple[Gaussian, Draws]:
+        """Raises Jumps unless the density is continuous in x."""
+        gaussian, stepped = self._proposal.stepped(self._batch, self.draws)
+        slopes = stepped.dense.sum(axis=1) + stepped.effects.sum(axis=(0, 1, 3))
+        lost = ~np.isfinite(self._batch.log_weights + slopes).reshape(self.weights.shape)
+        if self.weights.sum(axis=1) @ lost.mean(axis=1) > WALLED * self.weights.sum():
+            raise Jumps
+        return gaussian, stepped
+
+    def _control(self, linear: RowFunction) -> Control:
+        gaussian, moved = self._newton = self._newton or self._stepped()
+        loadings = gaussian.loadings(linear.designs[0].at(self._batch.point), linear.labels)
+        shape, nodes, shares = (*self.weights.shape, linear.rows), None, self._batch.shares
+        if shares.ndim and linear.labels is not None:
+            nodes = linear(self._batch.draws).reshape(-1, *shape)
+            shares = shares[..., linear.labels].reshape(-1, *shape)
+        values, stepped = (linear(draws).reshape(shape) for draws in (self.draws, moved))
+        return Control(values, stepped, loadings.mean[:, None], loadings.sd[:, None], nodes, shares)
 
 
 class StagedSample:
+    replicates = RUNS
+
     def __init__(self, proposal: Proposal) -> None:
         self.proposal, (of_scales, of_draw) = proposal, proposal.costs
         ratio = 2 ** np.round(np.log2(of_scales / of_draw))
         self.draws = int(np.clip(ratio, 2, MAX_DRAWS)) if proposal.stand_in else 1
         self.draws = self.draws if proposal.shape[0] else 2
         self.cost = of_draw + of_scales / self.draws * bool(proposal.shape[0])
-        self.budget = MAX_WORK * float(np.clip(proposal.dimensions / USUAL_SIZE, 1, LARGEST))
+        self.budget, self._log_unit = budget(proposal), 0.0
+        source = "Laplace approximation" if proposal.stand_in else "Gaussian copula"
+        self.method = f"importance sampling from a {source}"
         self._numbers = sum(proposal.shape[:2]) + proposal.shape[2] * proposal.shape[3] * (
             1 + proposal.nodes // 2
         )
@@ -48,16 +99,10 @@ class StagedSample:
         self._scales: list[dict[str, Array]] = []  # likewise, [replicate, φ]
 
     @property
-    def stages(self) -> int:
-        """That have been drawn."""
-        return len(self._log_weights)
-
-    @property
     def kept(self) -> int:
         return len(self._kept)
 
     def size(self, stage: int) -> int:
-        """Draws in each replicate, up to and including a stage."""
         first = 2 ** int(np.log2(np.clip(FIRST_WORK / RUNS / self.cost, *FIRST_SIZES)))
         return int(max(first, FEWEST_SCALES * self.draws) << stage)
 
@@ -67,18 +112,15 @@ class StagedSample:
     def affordable(self, stage: int) -> bool:
         return stage < 1 or (self.work(stage) <= self.budget and self.size(stage) <= MAX_SIZE)
 
-    def read(
-        self, stage: int, reader: Callable[[Weighted], Result]
-    ) -> Iterator[tuple[int, Result]]:
-        """What the reader makes of each batch of a stage, with its replicate."""
-
+    def read(self, stage: int, reader: Callable[[Batch], Result]) -> Iterator[tuple[int, Result]]:
         def run(
             task: tuple[int, Weighted | Callable[[], Weighted]],
         ) -> tuple[int, Weighted, Result]:
             replicate, batch = task
             with np.errstate(all="ignore"):
                 batch = batch if isinstance(batch, Weighted) else batch()
-                return replicate, batch._replace(gaussian=None), reader(batch)
+                result = reader(WeightedBatch(self.proposal, batch, self._log_unit))
+                return replicate, batch._replace(gaussian=None), result
 
         n = self.size(stage) // self.draws
         index = np.arange(1, n, 2) if stage else np.arange(n)
@@ -96,15 +138,17 @@ class StagedSample:
                 points.append(batch.point)
                 yield replicate, result
         self._kept += [kept] * keep
-        if stage == self.stages:
+        if stage == len(self._log_weights):
             self._log_weights.append(np.concatenate(logs).reshape(RUNS, -1))
             joined = {name: np.concatenate([p[name] for p in points]) for name in points[0]}
             self._scales.append({name: x.reshape(RUNS, -1) for name, x in joined.items()})
 
-    def pilot(self) -> Weighted:
-        """A few draws apart from the sample, with as many values of φ as they can have."""
+    def pilot(self) -> Batch:
+        """With as many values of φ as its draws can have. It sets the unit of the weights."""
         pairs = 2 ** int(np.log2(np.clip(4 * BATCH // self._numbers, *PILOT_PAIRS)))
-        return self._batch(pairs, np.arange(pairs), [3], 2)
+        batch = self._batch(pairs, np.arange(pairs), [3], 2)
+        self._log_unit = float(batch.log_weights.max())
+        return WeightedBatch(self.proposal, batch, self._log_unit)
 
     def batches(self, n: int, index: Array, seed: list[int]) -> list[Callable[[], Weighted]]:
         """Some points of a lattice of n values of φ, in pieces of a size that suits the cache."""
@@ -126,11 +170,15 @@ class StagedSample:
         logs = np.concatenate(self._log_weights[:stages], axis=1)
         return np.exp(logs - logs.max()), float(logs.max())
 
-    def of_scale(self, name: str, stages: int) -> tuple[Array, Array]:
-        """The probabilities and values [replicate, φ] of one of φ."""
+    def smooth_quantiles(self, name: str, stages: int) -> Sequence[Estimate]:
+        """φ has few values and no control variate, so its quantiles gain much from a kernel."""
+        if name not in (ranges := self.proposal.rest.block.ranges):
+            return ()
         x = np.hstack([stage[name] for stage in self._scales[:stages]])
         p = self.weights(stages)[0].reshape(*x.shape, -1).sum(axis=2)
-        return p / p.sum(axis=1, keepdims=True), np.where(p > 0, x, x.flat[p.argmax()])
+        x = np.where(p > 0, x, x.flat[p.argmax()])
+        marginal = Marginal(p / p.sum(axis=1, keepdims=True), x, ranges[name])
+        return marginal.quantiles(list(LEVELS.values()))
 
     def log_evidence(self, stages: int) -> Estimate:
         weights, log_unit = self.weights(stages)
@@ -140,11 +188,28 @@ class StagedSample:
         )
 
     def doubt(self, stages: int) -> float:
-        """In sds: what replicates that agree can still hide, in large weights and rounding."""
+        """Large weights, and rounding."""
         weights = self.weights(stages)[0].ravel()
         largest = float(np.nan_to_num(weights.max() / weights.sum(), nan=np.inf))
         heavy = largest < np.inf and pareto_k(weights) >= WORST_K
         return largest * (10 if heavy else 1) + self.proposal.rounding
+
+    def draw(
+        self, stages: int, reader: Callable[[Draws], Array], n: int, rng: np.random.Generator
+    ) -> Array:
+        """By rejection from the proposal."""
+        (weights, log_unit), proposal, pieces = self.weights(stages), self.proposal, []
+        descending = np.sort(weights, axis=None)[::-1]
+        above = np.cumsum(descending) - descending * np.arange(1, descending.size + 1)
+        ceiling = descending[np.searchsorted(above, CLIPPED * descending.sum()) - 1]
+        size = max(16, BATCH // (proposal.dimensions * proposal.nodes))
+        while n > 0:
+            batch = proposal(rng.random((min(size, 4 * n + 16), proposal.shape[0])), 1, rng)
+            chances = np.exp(batch.log_weights - log_unit) / ceiling
+            accepted = np.flatnonzero(rng.random(len(chances)) < chances)[:n]
+            pieces.append(reader(batch.one_node())[:, accepted])
+            n -= len(accepted)
+        return np.hstack(pieces)
 
 
 def _levels(index: Array, n: int, d: int, seed: list[int]) -> Array:
@@ -153,17 +218,3 @@ def _levels(index: Array, n: int, d: int, seed: list[int]) -> Array:
     if d not in GENERATORS:
         return wide_lattice(index, n, d, seed, rng.permutation(WIDE_GENERATOR[:d]).tolist()).T
     return np.asarray((np.outer(index, rng.permutation(GENERATORS[d])) % n / n + rng.random(d)) % 1)
-
-
-def one_node(batch: Weighted) -> Draws:
-    """The draws with one node for each label, picked by its share."""
-    if not batch.shares.ndim:
-        return batch.draws
-    seed = np.frombuffer(batch.log_weights[:1].tobytes(), np.uint32)  # whichever thread runs
-    rng = np.random.default_rng(seed)
-    left, effects = rng.random(batch.shares.shape[1:], np.float32), batch.draws.effects
-    picked = effects[:, :1].copy()
-    for node, share in enumerate(batch.shares[:-1]):
-        left -= share
-        picked[:, 0] += (left > 0) * (effects[:, node + 1] - effects[:, node])
-    return batch.draws._replace(effects=picked)

@@ -57,7 +57,7 @@ class Stein:
         self.largest, self._bias = np.zeros(rows), np.zeros((len(LEVELS), rows))
         self._regression = np.zeros((2, FIGURES, rows))
         self._sums, self._excess = (np.zeros((replicates, n, rows)) for n in (2, FIGURES))
-        self._total = np.zeros(replicates)
+        self._total, self._before = np.zeros(replicates), 0.0
         # The weights, the chances, their excess and the densities, since each threshold settled
         self._chances = np.zeros((4, replicates, len(LEVELS), rows))
 
@@ -138,8 +138,10 @@ class Stein:
         below += shares * (CHANCES - chance)
         growth = _density(ndtri(CHANCES)) / _density(score)
         noise = replicate_error(below - CHANCES * total) / (density * growth)
-        # What a step misses stays in the sums, and halves as they double. If it leads, start anew.
-        self._bias = self._bias / 2 + abs(step) * (abs(short) / 2 + replicate_error(shares))
+        # What a step misses stays in the sums, and fades as they grow. If it leads, start anew.
+        self._bias *= self._before / self._total.sum()
+        self._before = self._total.sum()
+        self._bias += abs(step) * (abs(short) / 2 + replicate_error(shares))
         errors, kept = noise + self._bias, self._bias < noise
         self._chances[1] += self._chances[0].mean(axis=0) * shares * (CHANCES - chance)
         self._chances[3] *= growth
