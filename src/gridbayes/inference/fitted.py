@@ -129,7 +129,7 @@ class Fitted:
     def block_of(self, name: str) -> str:
         """The first parameter of a variable's block. A normal score is a block of its own."""
         approximation = self.approximation_of.get(name)
-        return approximation.block.nodes[0].members[0] if approximation else name
+        return approximation.block.first if approximation else name
 
     def likely(self, name: str) -> float:
         """A value of the variable that has posterior weight, and is seldom 0."""

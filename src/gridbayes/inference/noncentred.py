@@ -13,7 +13,8 @@ from gridbayes.formula.affine import Leaf, replace_leaves
 from gridbayes.formula.program import Program
 from gridbayes.formula.tree import Value, Variable, by_row, substitute, take_rows
 from gridbayes.inference.latent import Layout, Point, Precision, on_rows
-from gridbayes.model.parameter import ByMember, Parameter
+from gridbayes.model.locality import Positions
+from gridbayes.model.parameter import Parameter
 
 
 class Expansion:
@@ -21,9 +22,7 @@ class Expansion:
 
     def __init__(self, nodes: Sequence[Parameter]) -> None:
         self.names = frozenset(member for node in nodes for member in node.members)
-        self._nodes = nodes
-        self._plates = {node.plate: node.name for node in nodes if node.plate}
-        self._members: Mapping[str, Value] | None = None
+        self._positions = Positions(nodes)
         self.formulas: dict[str, Value] = {}  # by node; a plate's has a row for each member
 
     def __call__(self, value: Value) -> Value:
@@ -31,21 +30,12 @@ class Expansion:
         return replace_leaves(value, self._leaf, self.names)
 
     def _leaf(self, leaf: Leaf) -> Value:
-        if isinstance(leaf, Variable):
-            return (
-                self.formulas[leaf.name] if leaf.name in self.formulas else self._member(leaf.name)
-            )
-        if leaf.plate in self._plates:
-            return take_rows(self.formulas[self._plates[leaf.plate]], leaf.codes)
-        # Labels with lines of their own
-        return substitute(leaf, {name: self(Variable(name)) for name in leaf.names})
-
-    def _member(self, name: str) -> Value:
-        self._members = self._members or ByMember(
-            (node.members, lambda i, node=node: take_rows(self.formulas[node.name], i))
-            for node in self._nodes
-        )
-        return self._members[name]
+        try:
+            node, position = self._positions.of(leaf)
+        except KeyError:  # it picks labels with lines of their own
+            return substitute(leaf, {name: self(Variable(name)) for name in leaf.names})
+        formula = self.formulas[node.name]
+        return take_rows(formula, position) if node.plate else formula
 
 
 class Deviations:

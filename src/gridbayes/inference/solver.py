@@ -17,16 +17,16 @@ from gridbayes.model.problem import Problem
 
 def solve(problem: Problem, known: Iterable[Approximation] = ()) -> Fitted:
     """`known` are solutions of blocks that have not changed."""
-    solved = {solution.block.nodes[0].name: solution for solution in known}
+    solved = {solution.block.first: solution for solution in known}
     blocks = []
     for block in split(problem):
         blocks += (parts := independent_parts(block))
-        unsolved = [part for part in parts if part.nodes[0].name not in solved]
+        unsolved = [part for part in parts if part.first not in solved]
         if len(unsolved) >= FEWEST and are_alike(block):
             together = solve_together(block, unsolved, approximate)
-            solved |= {solution.block.nodes[0].name: solution for solution in together}
+            solved |= {solution.block.first: solution for solution in together}
     try:
-        return Fitted(problem, [solved.get(b.nodes[0].name) or approximate(b) for b in blocks])
+        return Fitted(problem, [solved.get(b.first) or approximate(b) for b in blocks])
     except Impossible as error:
         raise _first_impossible_row(problem, error) from None
 
@@ -34,10 +34,11 @@ def solve(problem: Problem, known: Iterable[Approximation] = ()) -> Fitted:
 def _first_impossible_row(problem: Problem, error: Impossible) -> Exception:
     """Bisect for the row at which the data stop being possible."""
     mine = {node.name for node in error.block.nodes}
+    members = {member for node in error.block.nodes for member in node.members}
 
     def possible(part: Problem) -> bool:
         blocks = [p for block in split(part) for p in independent_parts(block)]
-        return all(is_possible(b) for b in blocks if b.nodes[0].name in mine)
+        return all(is_possible(b) for b in blocks if b.first in members)
 
     facts = [fact.statement for fact in problem.facts if fact in error.block.observations]
     if facts and possible(problem.first(0)) and not possible(replace(problem, observations=())):

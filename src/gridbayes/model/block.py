@@ -1,6 +1,6 @@
 """Independent blocks: sets of parameters that share no term, and so are separate problems."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -28,7 +28,7 @@ from gridbayes.formula.tree import (
 )
 from gridbayes.language.syntax import listing
 from gridbayes.model.facts import cells_of, is_convex
-from gridbayes.model.groups import distinct_rows
+from gridbayes.model.groups import distinct_rows, rows_by_code
 from gridbayes.model.parameter import Parameter
 from gridbayes.model.problem import Observation, Problem
 from gridbayes.numerics.newton import Maxima
@@ -47,6 +47,11 @@ class Block:
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         return tuple(member for node in self.nodes for member in node.unrolled)
+
+    @property
+    def first(self) -> str:
+        """Its first parameter's name, which no other block has."""
+        return self.nodes[0].members[0]
 
     @property
     def dimensions(self) -> int:
@@ -196,11 +201,30 @@ def independent_parts(block: Block) -> list[Block]:
     leader = connect(link for factor in factors for link in _links(factor))
     if len(set(leader.values())) == 1:
         return [block]
-    rows = (part for observation in block.observations for part in observation.by_member())
-    return _gathered(
-        ((leader[parameter.name], parameter) for parameter in block.parameters),
-        ((leader[min(part.distribution.names)], part) for part in rows),
+    nodes = (
+        (name, node.take(rows))
+        for node in block.nodes
+        for name, rows in _by_leader([node.variable], 1, leader)
     )
+    observations = (
+        (name, seen.take(rows))
+        for seen in block.observations
+        for name, rows in _by_leader(seen.distribution.values, len(seen.x), leader)
+    )
+    return _gathered(nodes, observations)
+
+
+def _by_leader(
+    values: Sequence[Value], rows: int, leader: Mapping[str, str]
+) -> list[tuple[str, Array]]:
+    """The rows of each part. All that meets on a row has one leader, so any of it will tell."""
+    leaf = next(part for value in values for part in parts(value) if not part.args)
+    if not isinstance(leaf, Members):
+        return [(leader[min(leaf.names)], np.arange(rows))]
+    used, codes = np.unique(leaf.codes, return_inverse=True)
+    numbers: dict[str, int] = {}
+    own = [numbers.setdefault(leader[leaf.plate.members[i]], len(numbers)) for i in used.tolist()]
+    return list(zip(numbers, rows_by_code(np.array(own)[codes]), strict=True))
 
 
 def _links(values: tuple[Value, ...]) -> Iterable[frozenset[str]]:

@@ -27,7 +27,8 @@ class Positions:
         """Raises KeyError if it is of no one node of these."""
         if isinstance(leaf, Variable):
             return self[leaf.name]
-        return self._whole[leaf.plate], leaf.codes
+        node = self._whole[leaf.plate]
+        return node, leaf.codes if node.codes is None else node.codes.searchsorted(leaf.codes)
 
 
 def largest_grouping(

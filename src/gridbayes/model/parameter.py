@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from math import isfinite
 from typing import Generic, TypeVar
@@ -35,21 +36,24 @@ class Parameter:
     range: Range = (-np.inf, np.inf)  # of all that the prior allows
     grid: Array | None = None  # the candidates of `grid(n)`
     ranges: tuple[Range, ...] = ()  # of each member, where those differ
+    codes: Array | None = None  # in rising order, if it holds only some of the plate's members
 
     @property
     def discrete(self) -> bool:
         return self.grid is not None or self.prior.family.discrete
 
-    @property
+    @cached_property
     def members(self) -> tuple[str, ...]:
-        return self.plate.members if self.plate else (self.name,)
+        every = self.plate.members if self.plate else (self.name,)
+        return every if self.codes is None else tuple(every[i] for i in self.codes.tolist())
 
     @property
     def variable(self) -> Value:
         """As a formula, which for a plate has a row for each member."""
-        if self.plate:
-            return Members(self.plate, np.arange(len(self.members)))
-        return Variable(self.name)
+        if not self.plate:
+            return Variable(self.name)
+        every = np.arange(len(self.members))
+        return Members(self.plate, every if self.codes is None else self.codes)
 
     @property
     def member_ranges(self) -> dict[str, Range]:
@@ -67,6 +71,16 @@ class Parameter:
         prior = self.prior.map(lambda value: take_rows(value, i))
         span = self.ranges[i] if self.ranges else self.range
         return Parameter(self.members[i], self.statement, prior, None, span, self.grid)
+
+    def take(self, codes: Array) -> "Parameter":
+        """Some of its members. It must hold its whole plate, if it has one."""
+        if len(codes) == 1:
+            return self.member(int(codes[0]))
+        if len(codes) == len(self.members):
+            return self
+        prior = self.prior.map(lambda value: take_rows(value, codes))
+        ranges = tuple(self.ranges[i] for i in codes) if self.ranges else ()
+        return replace(self, prior=prior, ranges=ranges, codes=codes)
 
 
 class ByMember(Mapping[str, Item], Generic[Item]):

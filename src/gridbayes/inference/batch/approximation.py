@@ -72,7 +72,7 @@ def solve_together(
     errors = np.max([table.row_errors for table in tables], axis=0).tolist()
     evidences, nodes = list(map(Estimate._make, evidence.T.tolist())), block.nodes
     for part in parts:
-        i = like.effects.positions[part.nodes[0].name][1]
+        i = like.effects.positions[part.first][1]
         if len(part.nodes) == len(nodes) and like.trusted[i]:
             own = {node.members[i]: table[i] for node, table in zip(nodes, tables, strict=True)}
             yield BatchApproximation(part, own, errors[i], evidences[i], like, solve)
