@@ -48,9 +48,13 @@ class Observation:
         rows, x = self.rows[keep], self.x[keep]
         return replace(self, rows=rows, x=x, distribution=kept, upper=upper, counts=counts)
 
-    def by_member(self) -> list["Observation"]:
-        """In parts whose rows pick the same members of every plate, and so have plain variables."""
-        picks = (p for v in self.distribution.values for p in parts(v) if isinstance(p, Members))
+    def by_member(self, *arguments: Value) -> list["Observation"]:
+        """In parts whose rows pick the same members of every plate, and so have plain variables.
+
+        Only the plates in some of its family's `arguments` count, if any are given.
+        """
+        values = arguments or self.distribution.values
+        picks = (p for v in values for p in parts(v) if isinstance(p, Members))
         if not (codes := list({id(p): p.codes for p in picks}.values())):
             return [self]
         return list(map(self.take, rows_by_code(distinct_rows(codes)[1])))

@@ -6,6 +6,7 @@ grouped, crossed or nested. See `inference/latent.py` for the algebra.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -104,7 +105,9 @@ class LinearIntegral:
             if np.any(origins[node.name]) and node.prior.family.proper:
                 priors.append(node)
         residuals, constants = [], []
-        for seen in self.observations:
+        # Rows that share a scale reduce to one fixed matrix.
+        by_scale = (seen.by_member(seen.distribution.family.args[1]) for seen in self.observations)
+        for seen in chain.from_iterable(by_scale):
             (mean, scale), ones = seen.distribution.family.args, seen.weights
             y, log_slope = cast(Pair, seen.distribution.family.to_normal(seen.x))
             residuals.append((affine(expand(mean) - y, expand.names), scale, ones))
