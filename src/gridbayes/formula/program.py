@@ -1,6 +1,8 @@
 """Running a formula over arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from operator import itemgetter
 
 import numpy as np
 
@@ -8,6 +10,8 @@ from gridbayes.belief import Array
 from gridbayes.formula.tree import Formula, Members, Operation, Value, Variable
 
 WORTH_REUSING = 4096  # numbers in an array; a smaller one is quicker to allocate than to check
+
+Fetch = Callable[[list[Value]], Sequence[Value]]  # picks a step's arguments from the slots
 
 
 class Program:
@@ -18,8 +22,9 @@ class Program:
         self._inputs: list[tuple[int, str]] = []
         self._columns: list[int] = []
         self._picks: list[tuple[int, Members]] = []
-        self._steps: list[tuple[int, Operation, list[int], list[int]]] = []
+        self._steps: list[tuple[int, Operation, Fetch, list[int]]] = []
         slots, steps = self._slots, self._steps
+        last_use: dict[int, list[int]] = {}  # the temporaries that each slot's last reader frees
         # By identity; and steps that do the same to the same slots, or equal numbers, by value.
         seen: dict[object, int] = {}
 
@@ -43,12 +48,13 @@ class Program:
                 elif isinstance(part, Members):
                     self._picks.append((slot, part))
                 else:
-                    steps.append((slot, part.op, args, []))
+                    fetch = itemgetter(*args if len(args) > 1 else [slice(args[0], args[0] + 1)])
+                    steps.append((slot, part.op, fetch, spent := list[int]()))
+                    for arg in args:
+                        last_use[arg] = spent
             return slot
 
         visit(value)
-        # Each step ends with the list of temporaries that it is the last to use.
-        last_use = {arg: spent for _, _, args, spent in steps for arg in args}
         for slot, _, _, _ in steps[:-1]:
             last_use[slot].append(slot)
 
@@ -64,24 +70,25 @@ class Program:
             for slot, members in self._picks:
                 x = members.gathered(values)
                 slots[slot] = x.reshape(len(x), *[1] * (axes + 1 - x.ndim), *x.shape[1:])
-        read = slots.__getitem__
-        for slot, op, args, spent in self._steps:
-            if type(op) is not np.ufunc:
-                slots[slot] = result = op(*map(read, args))
-                # An argument that is handed back may still be needed, and must not be written over.
-                for arg in args:
-                    if result is slots[arg] and arg not in spent and isinstance(result, np.ndarray):
-                        slots[slot] = result.copy()
-            elif (
-                spent
+        large = False  # until an array is, the time goes on Python, and none is worth saving
+        for slot, op, fetch, spent in self._steps:
+            args = fetch(slots)
+            if (
+                large
+                and spent
+                and type(op) is np.ufunc
                 and getattr(spare := slots[spent[0]], "size", 0) > WORTH_REUSING
-                and (spread := np.broadcast(*map(read, args))).size == spare.size
+                and (spread := np.broadcast(*args)).size == spare.size
             ):
-                slots[slot] = op(*map(read, args), out=spare.reshape(spread.shape))
+                slots[slot] = result = op(*args, out=spare.reshape(spread.shape))
             else:
-                slots[slot] = op(*map(read, args))
-            for arg in spent:
-                slots[arg] = None
+                slots[slot] = result = op(*args)
+            if large := large or getattr(result, "size", 0) > WORTH_REUSING:
+                for arg in spent:
+                    slots[arg] = None
+                # An argument that is handed back may still be needed, and must not be written over.
+                if type(op) is not np.ufunc and any(result is x for x in fetch(slots)):
+                    slots[slot] = copy(result)
         return slots[-1]
 
 

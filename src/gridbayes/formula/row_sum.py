@@ -78,7 +78,7 @@ class RowSum:
         return Variable(f"column {len(self._columns) - 1}")
 
     def __call__(self, *inputs: Array) -> Array:
-        shape = np.broadcast_shapes(*map(np.shape, inputs))
+        shape = np.broadcast_shapes(*set(map(np.shape, inputs)))
         inputs = tuple(np.array(x, copy=None, ndmin=len(shape)) for x in inputs)
         if prod(shape) * self.rows <= SWEEP:
             return self._sweep(inputs, range(0, self.rows, self.rows))
