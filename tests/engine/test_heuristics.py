@@ -135,3 +135,11 @@ def test_a_plateau_keeps_its_course_in_the_logs_of_the_others():
         {"x": x, "y": y},
     )
     assert posterior["r"].sd == pytest.approx(0.062, abs=0.001)
+
+
+def test_one_heavy_prior_does_not_have_the_other_tails_profiled():
+    y = np.random.default_rng(0).normal(size=300)
+    tails = solved(
+        "y ~ Normal(m, s); m ~ Normal(0, 9); s ~ HalfCauchy(1)", {"y": y}
+    ).exploration.tails
+    assert {tail.parameter.name for tail in tails} == {"s"}

@@ -6,6 +6,7 @@ from scipy import stats
 from scipy.special import softmax
 
 import gridbayes as gb
+from gridbayes.inference.importance import modes
 
 
 def fit(model, data=None):
@@ -150,3 +151,25 @@ def test_a_prior_in_conflict_does_not_hide_the_mode_that_fits_the_rows(width):
     priors = f"a ~ Normal(0, {width}); b ~ Normal(0, {width}); s ~ HalfCauchy(5)"
     s = fit(f"y ~ Normal(a + b * x, s); {priors}", {"x": x, "y": y})["s"]
     assert s.mean == pytest.approx(p @ np.exp(log_s), abs=1e-3 * s.sd)
+
+
+@pytest.mark.parametrize(
+    ("line", "rows", "centre", "searched"),
+    [
+        ("Normal(a + b * x, s)", 100, 0, False),
+        ("Normal(a + b * x, s)", 8, 0, True),  # few rows leave power-law tails
+        ("Normal(a + b * x, s)", 100, 45, True),  # the prior is surprised
+        ("Normal(a + b**3 * x, s)", 100, 0, True),
+        ("Normal(a + b * x + s * x**2, s)", 100, 0, True),
+        ("StudentT(4, a + b * x, s)", 100, 0, True),
+    ],
+)
+def test_only_a_likelihood_with_one_peak_that_outweighs_the_prior_is_spared_the_search(
+    monkeypatch, line, rows, centre, searched
+):
+    scans, scan = [], modes.scan
+    monkeypatch.setattr(modes, "scan", lambda *args: scans.append(1) or scan(*args))
+    x, noise = np.random.default_rng(0).normal(size=(2, rows))
+    priors = "a ~ Normal(0, 10); b ~ Normal(0, 10); s ~ HalfNormal(3)"
+    fit(f"y ~ {line}; {priors}", {"x": x, "y": centre + x + noise})
+    assert bool(scans) == searched

@@ -8,6 +8,7 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.errors import FitError
+from gridbayes.families.continuous import Normal
 from gridbayes.families.distribution import Distribution, larger, smaller
 from gridbayes.formula.operations import rule_of
 from gridbayes.formula.properties import Range, bounds, curvature
@@ -19,6 +20,7 @@ from gridbayes.formula.tree import (
     Value,
     Variable,
     add,
+    alike,
     defined,
     log_indicator,
     names,
@@ -163,6 +165,24 @@ class Block:
         if self.discrete or np.isfinite(list(self.ranges.values())).any() or self.slack:
             return False
         return all(curvature(term) <= 0 for term in [self.log_prior, *(t for t, _ in self._terms)])
+
+    @cached_property
+    def has_one_peak(self) -> bool:
+        """Whether the likelihood is known to have a single hill, and the priors are fixed.
+
+        A log likelihood that is concave has. So has that of a Normal with a linear mean and one
+        unknown scale, which is concave in coefficients / scale and 1 / scale, censored or not.
+        """
+        if self.discrete or self.slack or any(p.prior.names for p in self.parameters):
+            return False
+        if any(seen.distribution.names - self.ranges.keys() for seen in self.observations):
+            return False  # those others have been integrated out
+        lines = [observation.distribution for observation in self._unrolled]
+        if lines and all(isinstance(of.family, Normal) and not of.truncated for of in lines):
+            means, (scale, *others) = zip(*(of.family.args for of in lines), strict=True)
+            if isinstance(scale, Variable) and all(alike(scale, other) for other in others):
+                return scale.name not in names(*means) and all(curvature(m) == 0 for m in means)
+        return bool(lines) and all(curvature(term) <= 0 for term, _ in self._terms)
 
 
 class Impossible(FitError):

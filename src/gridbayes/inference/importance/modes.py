@@ -40,6 +40,8 @@ SCAN_POINTS, SCAN_WORK = 2**16, 3e8  # limits on one scan; all together get four
 ACROSS_PRIOR = logit((np.arange(24) + 0.5) / 24)  # a scan's first points, in prior scales
 NEAR_MODE = np.array([0, *2.0 ** np.arange(1, 13), *-(2.0 ** np.arange(1, 13))])  # and in sds
 DOMINANT = 0.4  # a mode's sd over its prior's, from which the data hardly narrow it
+WELL_KNOWN = 0.15  # the sd of a log scale that some 20 rows give; fewer leave power-law tails
+UNSURPRISING = 5.0  # a fall in the log prior, from its centre, that shows no conflict with the data
 TETHER, UNAIDED_STEPS = 1e-3, 10  # the prior's power in a climb on the likelihood, and its steps
 ALIKE = 4.5  # in log units: a mirror image this near in height is the same fit relabelled
 LARGEST_LOG, LARGEST = 300, 1e40  # of a coordinate; the square of exp(355) overflows
@@ -54,21 +56,17 @@ def find_modes(density: Density, sparing: bool = False) -> Maxima | None:
     if density.block.maxima and not density.centring:
         return density.block.maxima
     effort = min(max(CHEAP / density.cost, FEWEST_GUESSES / GUESSES), 1)
-    u, steps = guesses(density, int(GUESSES * effort * (UNIMODAL_SHARE if density.unimodal else 1)))
-    if not np.isfinite(heights := density(u)).any():
-        u, steps = guesses(density, int(GUESSES * effort**STARTS_POWER))
-        heights = density(u := made_possible(density, u))
-    if not np.isfinite(heights).any() and len(inside := points_inside(density)):
-        u, steps, heights = inside, steps[: len(inside)], density(inside)
-    if not len(possible := np.flatnonzero(np.isfinite(heights))):
+    if density.unimodal or density.block.has_one_peak:
+        u, bases, heights = _possible_guesses(density, effort, UNIMODAL_SHARE)
+        best = np.argsort(-heights)[:1]
+        maxima = separate(density, climb(density, u[best], bases[best], height=heights[best]))
+        if len(best) and (density.unimodal or _data_decide(density, maxima.take(0))):
+            return maxima
+    u, bases, heights = _possible_guesses(density, effort, 1)
+    if not len(u):
         return None
-    bases = steps[:, :, None] * np.eye(density.dimensions)
-    if density.unimodal:
-        best = heights.argmax(0, keepdims=True)
-        return separate(density, climb(density, u[best], bases[best], height=heights[best]))
     count = 2 if sparing else int(STARTS * effort**STARTS_POWER)
-    order = most_promising(u[possible], heights[possible])
-    first, rest = np.split(possible[order], [count])
+    first, rest = np.split(most_promising(u, heights), [count])
     maxima = separate(
         density, climb(density, u[first], bases[first], merge=True, height=heights[first])
     )
@@ -96,6 +94,33 @@ def find_modes(density: Density, sparing: bool = False) -> Maxima | None:
             break
         scanned, work = np.vstack([scanned, mode.u]), work + spent
     return maxima
+
+
+def _possible_guesses(density: Density, effort: float, share: float) -> tuple[Array, Array, Array]:
+    """Those at which the data are possible, with their first bases and their heights."""
+    u, steps = guesses(density, int(GUESSES * effort * share))
+    if not np.isfinite(heights := density(u)).any():
+        u, steps = guesses(density, int(GUESSES * effort**STARTS_POWER))
+        heights = density(u := made_possible(density, u))
+    if not np.isfinite(heights).any() and len(inside := points_inside(density)):
+        u, steps, heights = inside, steps[: len(inside)], density(inside)
+    possible = np.isfinite(heights)
+    return u[possible], steps[possible, :, None] * np.eye(density.dimensions), heights[possible]
+
+
+def _data_decide(density: Density, mode: Maxima) -> bool:
+    """Whether a mode is near the top of the likelihood's one hill, and of the prior's too.
+
+    No other place can then be high on either. The first holds where the data set the curvature.
+    """
+    (centres, scales), block = np.array(density.typical).T, density.block
+    widest = np.where([p.prior.proper for p in block.continuous], DOMINANT * scales, np.inf)
+    widest = np.minimum(widest, np.where(density.sides, WELL_KNOWN, np.inf))
+    if not (mode.converged and (np.square(mode.basis).sum(axis=1) < widest**2).all()):
+        return False
+    x = density.values(np.array([mode.u, centres]))
+    priors = sum((p.prior.family.log_density(x[p.name]) for p in block.continuous), np.zeros(2))
+    return bool(priors[0] > priors[1] - UNSURPRISING)
 
 
 def distinct(maxima: Maxima) -> list[Component]:

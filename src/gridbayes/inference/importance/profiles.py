@@ -8,6 +8,7 @@ Distance is in e-folds: the coordinate itself if that is a log or a logit, and o
 the number of sds from the mode. A power-law tail is a straight line on that scale.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -271,21 +272,22 @@ def highest_moment(tails: list[TailProfile], formula: Value, proven: bool = Fals
     return next(beyond, 3) - 1
 
 
-def profile_tails(density: Density, mode: Component, thorough: bool) -> list[TailProfile]:
-    """Both tails of every parameter, all in step so that each call of the density serves them all.
+def profile_tails(
+    density: Density, mode: Component, thorough: bool, only: Sequence[int] | None = None
+) -> list[TailProfile]:
+    """Both tails of every coordinate, or `only` of some, in step to share calls of the density.
 
     A tail is left once it is negligible, unless a heavy prior could let it run on for ever.
     """
     d, parameters = density.dimensions, density.block.continuous
-    heavy = any(p.prior.family.heavy_tails or p.prior.names for p in parameters)
+    heavy = [p.prior.family.heavy_tails or bool(p.prior.names) for p in parameters]
     along, across = mode.split()
-    if not thorough and (density.block.log_concave or not heavy):
-        top, vanished = _leap(density, mode, along, across)
-    else:
-        top, vanished = density(mode.centre[None])[0], np.zeros((d, 2), bool)
+    chosen = np.array([[only is None or i in only] * 2 for i in range(d)])
+    light = np.array([not thorough and (density.block.log_concave or not h) for h in heavy])
+    top, vanished = _leap(density, mode, along, across, chosen & light[:, None])
     tails = [
         TailProfile(density, mode, i, 2 * side - 1, across[i], along[i] / along[i, i])
-        for i, side in np.argwhere(~vanished).tolist()
+        for i, side in np.argwhere(chosen & ~vanished).tolist()
     ]
     if not tails:
         return []
@@ -312,7 +314,8 @@ def profile_tails(density: Density, mode: Component, thorough: bool) -> list[Tai
             if tail.is_lost_in_rounding(u, basis):
                 tail.undefined, wanted[tail] = offset, None
             elif tail.add(offset, u, float(height - top) - mode.log_volume, basis, shifts[k]):
-                regardless = thorough or (heavy and tail.is_unbounded) or tail.limit is not None
+                endless = heavy[tail.i] and tail.is_unbounded
+                regardless = thorough or endless or tail.limit is not None
                 wanted[tail] = tail.short_of_undefined(tail.next_offset(regardless))
             else:
                 wanted[tail] = tail.after_zero_density(offset, u)
@@ -320,17 +323,20 @@ def profile_tails(density: Density, mode: Component, thorough: bool) -> list[Tai
     return [tail for tail in tails if tail.points]
 
 
-def _leap(density: Density, mode: Component, along: Array, across: Array) -> tuple[float, Array]:
-    """The mode's height, and [coordinate, side]: whether a tail vanishes like a Gaussian's."""
-    starts = mode.centre + (LEAP * along[:, None] * [[-1], [1]]).reshape(-1, len(along))
+def _leap(
+    density: Density, mode: Component, along: Array, across: Array, tried: Array
+) -> tuple[float, Array]:
+    """The mode's height, and which tails vanish like a Gaussian's, of those [coordinate, side]."""
+    i, side = tried.nonzero()
+    starts = mode.centre + LEAP * (2 * side[:, None] - 1) * along[i]
     heights = density(np.concatenate([mode.centre[None], starts]))
     top, heights, lowest = heights[0], heights[1:], heights[0] - DEEP - 2 * np.log(LEAP)
-    vanished = heights < lowest
-    if density.dimensions > 1 and vanished.any():  # allow for twice what one Newton step gains
-        bases, before = across.repeat(2, axis=0)[vanished], heights[vanished]
-        after = climb(density, starts[vanished], bases, steps=1, height=before).height
-        vanished[vanished] = 2 * after - before < lowest
-    return top, vanished.reshape(-1, 2)
+    if density.dimensions > 1 and (low := heights < lowest).any():
+        after = climb(density, starts[low], across[i[low]], steps=1, height=heights[low]).height
+        heights[low] = 2 * after - heights[low]  # allow for twice what one Newton step gains
+    vanished = tried.copy()
+    vanished[i, side] = heights < lowest
+    return top, vanished
 
 
 def _probes(component: Component) -> Array:
