@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from gridbayes.inference.importance.bell import bell_quantiles
 from gridbayes.inference.marginal import Marginal
 from gridbayes.numerics.lattice import lattice
 from gridbayes.numerics.runtime import quietly
@@ -76,3 +77,19 @@ def test_bounds_far_away_cost_no_digits():
     truth = stats.norm(0, 1e-9)
     values, _ = np.transpose(Marginal(*weighted(truth), (-1e9, 1e9)).quantiles(LEVELS))
     assert values == pytest.approx(truth.ppf(LEVELS), abs=1e-12)
+
+
+@quietly
+def test_the_quantiles_of_bells_are_read_together_and_within_their_errors():
+    truths = [stats.norm(1e6), stats.t(8), stats.gumbel_r(), stats.loggamma(3)]
+    samples = [weighted(truth) for truth in truths]
+    values, errors = bell_quantiles(samples[0][0], np.array([x for _, x in samples]))
+    assert (abs(values - [truth.ppf(LEVELS) for truth in truths]) < errors).all()
+    assert errors.max() < 3e-3
+
+
+@quietly
+def test_a_quantile_between_modes_is_no_bells():
+    p, x = weighted(stats.norm())
+    _, errors = bell_quantiles(np.hstack([p, p]) / 2, np.hstack([x - 20, x + 20])[None])
+    assert errors[0, 1] == np.inf

@@ -42,7 +42,7 @@ class Enumeration:
         self.sample = WeightedSample(self._density.values(np.empty((1, 1, 0))), p[None])
         self.log_evidence = Estimate(float(peak + np.log(total)), 0.0)
         self.work = float(self._density.cost)
-        self.summaries = summarise_block(block, self.sample, {})
+        self.summaries = summarise_block(block, self.sample, {}, {})
 
     def refinements(self, names: Set[str], coarse: int = 1) -> Iterator[WeightedSample]:
         yield self.sample

@@ -7,6 +7,7 @@ narrower bandwidths agree with it best (Lepski's method); their disagreement is 
 """
 
 from functools import cached_property, lru_cache
+from math import ceil, prod
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from gridbayes.belief import Array
 from gridbayes.families.transform import Transform
 from gridbayes.formula.properties import Range
 from gridbayes.inference.sample import Estimate, replicate_error
-from gridbayes.numerics.resampling import systematic
+from gridbayes.numerics.resampling import inverse_cdf, systematic
 from gridbayes.numerics.special import ndtr, ndtri
 
 NEARBY = np.linspace(-0.25, 0.25, 5)  # errors are pooled over this many sds, to steady them
@@ -26,6 +27,8 @@ DISTANT = 30  # times their range: a bound further off than this needs no transf
 BINS = np.append(np.outer(2 ** np.arange(8, 13), [4, 5, 6]), 2**15)
 FINENESS = 1.5  # binning errs as the step squared, so the step is this over the root of the points
 WEIGHTLESS = 1e-13  # a point that need not lie within the bins
+ONE_SD = ndtr(np.arange(-1, 2))  # the levels at which a Normal is matched to a curve,
+NARROWEST = 0.25  # and its least sd, on a scale where 1/3 is usual, so that it adds no sharp rise
 PADDING = 2.0  # beyond the points at either end, since the filter wraps around
 ZOOMS = 3  # closer looks at a quantile, each up to some hundred times finer
 FOR_CHANCES = 5  # of the widest bandwidths; the rest are no better than counting
@@ -106,27 +109,26 @@ class Marginal:
         self.start, span = first - PADDING, last - first + 2 * PADDING
         step = min(FINENESS / np.sqrt(p.size), self.scale.widest_step)
         bins = int(BINS[BINS[:-1].searchsorted(span / np.float64(step))])
-        self.step, self._lowest = span / bins, max(2, round(SMOOTHEST * span / (2 * np.pi)))
+        self.step, self._lowest = span / bins, max(2, ceil(SMOOTHEST * span / (2 * np.pi)))
         position = t.clip(first - 1, last + 1, out=t)
         position -= self.start
         position *= 1 / self.step
-        index = position.astype(np.intp)
-        upper = p * (position - index)  # each point is shared between two bins
-        index += bins * np.arange(len(p))[:, None]
-        masses = np.bincount(index.ravel(), (p - upper).ravel(), bins * len(p))
-        masses[1:] += np.bincount(index.ravel(), upper.ravel(), bins * len(p))[:-1]
-        self._binned = masses.reshape(len(p), bins)
+        self._binned = binned(p, position, bins)
 
     @cached_property
     def cumulative(self) -> Array:
         """[bandwidth, replicate, bin], smoothest first: the probability up to a bin's upper edge.
 
-        Bin i is centred on start + i × step. Less a straight ramp, a curve is periodic.
+        Bin i is centred on start + i × step. Only a curve's difference from a Normal's is smoothed:
+        that is periodic, and leaves a bell shape with next to no bias.
         """
         raw, bins = np.cumsum(self._binned, axis=1), self._binned.shape[1]
-        ramp, filters = raw[:, -1:] * (np.arange(bins) / bins), _filters(bins, self._lowest)
-        curves = np.empty((len(filters) + 1, *raw.shape))
-        filtered = np.fft.rfft(raw - ramp).view(float) * filters[:, None]
+        free, gains = np.sinh(self.upper_edges / 3), filters(bins, self._lowest)
+        low, middle, high = free[inverse_cdf(self._binned.sum(axis=0), ONE_SD)]
+        normal = ndtr((free - middle) / max((high - low) / 2, NARROWEST))
+        ramp = raw[:, -1:] * (normal - normal[0] + (1 - np.ptp(normal)) / bins * np.arange(bins))
+        curves = np.empty((len(gains) + 1, *raw.shape))
+        filtered = np.fft.rfft(raw - ramp).view(float) * gains[:, None]
         np.fft.irfft(filtered.view(complex), out=curves[:-1])
         curves[:-1] += ramp
         curves[-1] = raw
@@ -159,7 +161,7 @@ class Marginal:
         t = self.positions(_around(tuple(levels)))
         t = t.reshape(*t.shape[:2], 2, len(levels), -1).transpose(2, 3, 0, 1, 4)
         readings = (t[0] + t[1]) / 2  # [level, bandwidth, replicate, nearby]
-        errors = _errors(readings, raw_bias=self.step / 2)
+        errors = bandwidth_errors(readings, raw_bias=self.step / 2)
         best, middle, n = (
             (np.arange(len(levels)), errors.argmin(axis=1)),
             len(NEARBY) // 2,
@@ -229,6 +231,17 @@ class Marginal:
         return np.asarray(leaps * self.step > LEAP)
 
 
+def binned(p: Array, position: Array, bins: int) -> Array:
+    """Masses [..., replicate, bin], with each point shared between two. Positions are used up."""
+    index, shape = position.astype(np.intp), position.shape[:-1]
+    position -= index
+    upper, size = np.multiply(position, p, out=position), bins * prod(shape)
+    index += np.arange(0, size, bins).reshape(*shape, 1)
+    masses = np.bincount(index.ravel(), (p - upper).ravel(), size)
+    masses[1:] += np.bincount(index.ravel(), upper.ravel(), size)[:-1]
+    return masses.reshape(*shape, bins)
+
+
 @lru_cache(maxsize=32)
 def _around(levels: tuple[float, ...]) -> Array:
     """The levels that are NEARBY to each: all just below them, and then all just above."""
@@ -241,19 +254,19 @@ def best_bandwidth(
     readings: Array, raw_bias: float, sharpest: int | None = None
 ) -> tuple[int, float]:
     """The best bandwidth of readings[bandwidth, replicate, reading], and its error."""
-    errors = _errors(readings, raw_bias)[:sharpest]
+    errors = bandwidth_errors(readings, raw_bias)[:sharpest]
     return int(errors.argmin()), float(errors.min())
 
 
-def _errors(readings: Array, raw_bias: float) -> Array:
+def bandwidth_errors(readings: Array, raw_bias: float) -> Array:
     """[..., bandwidth]: noise plus bias, from readings[..., bandwidth, replicate, reading].
 
     The last bandwidth is unsmoothed, and `raw_bias` is the most that binning can have moved it.
     """
     means = readings.sum(axis=-2) / readings.shape[-2]
-    noise = _root_mean_square(replicate_error(readings, axis=-2))
+    noise = root_mean_square(replicate_error(readings, axis=-2))
     # The worst reading differs by about √2 times the typical one.
-    apart = np.sqrt(2) * _root_mean_square(means[..., None, :] - means[..., None, :, :])
+    apart = np.sqrt(2) * root_mean_square(means[..., None, :] - means[..., None, :, :])
     narrower = np.arange(noise.shape[-1]) > np.arange(noise.shape[-1])[:, None]
     bias = np.where(narrower, apart - SIGNIFICANT * noise[..., None, :], 0).max(axis=-1)
     to_next = apart.diagonal(1, -2, -1)
@@ -266,12 +279,12 @@ def _errors(readings: Array, raw_bias: float) -> Array:
     return np.asarray(np.fmin(noise + bias, np.inf))
 
 
-def _root_mean_square(x: Array) -> Array:
+def root_mean_square(x: Array) -> Array:
     return np.asarray(np.sqrt(np.vecdot(x, x) / x.shape[-1]))
 
 
 @lru_cache(maxsize=32)
-def _filters(bins: int, lowest: int) -> Array:
+def filters(bins: int, lowest: float) -> Array:
     """Flat-topped low-pass filters. Each also undoes the slight blur of binning."""
     frequencies = np.arange(bins // 2 + 1)
     cutoffs = [float(lowest)]

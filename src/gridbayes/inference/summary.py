@@ -20,6 +20,7 @@ from gridbayes.inference.sample import (
     moments,
 )
 from gridbayes.model.block import Block
+from gridbayes.model.parameter import Parameter
 
 LARGE = 2**19  # points, from which a gap is judged by the target for a probability
 NORMAL_RANGE = 3.29  # sds from the 5% to the 95% quantile of a Normal
@@ -81,12 +82,13 @@ def distribution(p: Array, x: Array, bounds: Range, discrete: bool) -> Belief | 
 
 
 def summarise_block(
-    block: Block, sample: WeightedSample, powers: Mapping[str, int]
+    block: Block, sample: WeightedSample, powers: Mapping[str, int], known: Mapping[str, Summary]
 ) -> dict[str, Summary]:
-    """Each parameter's summary. `powers` gives the highest moment of those that lack one."""
-    summaries = {}
-    for parameter in block.parameters:
+    """Each parameter's summary, unless it is `known`. Some lack moments past their `powers`."""
+
+    def of(parameter: Parameter) -> Summary:
         p, x = sample.flat(Variable(parameter.name))
-        of = distribution(p, x, block.ranges[parameter.name], parameter.discrete)
-        summaries[parameter.name] = summarise(p, x, of, powers.get(parameter.name, 2))
-    return summaries
+        found = distribution(p, x, block.ranges[parameter.name], parameter.discrete)
+        return summarise(p, x, found, powers.get(parameter.name, 2))
+
+    return {p.name: known.get(p.name) or of(p) for p in block.parameters}

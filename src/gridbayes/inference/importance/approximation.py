@@ -8,18 +8,28 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.formula.tree import Value, Variable
+from gridbayes.inference.importance.bell import bell_quantiles
 from gridbayes.inference.importance.exploration import Exploration
 from gridbayes.inference.importance.profiles import highest_moment
 from gridbayes.inference.importance.proposal import Proposal
 from gridbayes.inference.importance.rejection import draw
 from gridbayes.inference.importance.sampling import ImportanceSample
-from gridbayes.inference.sample import FASTEST_FALL, MARGIN, MOMENT_TARGET, Estimate, WeightedSample
-from gridbayes.inference.summary import FAR_OUT, Summary, summarise_block
+from gridbayes.inference.sample import (
+    FASTEST_FALL,
+    MARGIN,
+    MOMENT_TARGET,
+    Estimate,
+    WeightedSample,
+    moments,
+)
+from gridbayes.inference.summary import FAR_OUT, LEVELS, Summary, summarise_block
 from gridbayes.model.block import Block
 
+SELECTION = 4 / 3  # about the most by which that luck hid an error, in 480 fits with closed forms
 WORK_POWER = 1.2  # the work grows as about this power of the accuracy
 COARSEST = 8  # points of a component in a coarse sample; fewer make no lattice
 FAR_SHARE = 0.01  # of a moment, from points that are FAR_OUT, at which it is said to rest on them
+SMOOTH_POINTS = 2**17  # a posterior that needs more is no bell
 ROUGH = 2**19  # points; a question that needs more has an edge in it
 EDGE_SPREAD, EDGE_TAIL_WEIGHT = 1.25, 0.2  # at an edge, a close fit gains more than smoothness does
 
@@ -35,8 +45,9 @@ class ImportanceApproximation:
 
     @classmethod
     def of(cls, sample: ImportanceSample, exploration: Exploration) -> "ImportanceApproximation":
-        summaries = summarise_block(sample.density.block, sample.weighted, exploration.powers)
-        return cls(sample, exploration, summaries)
+        block, powers = sample.density.block, exploration.powers
+        bells = _bells(sample, powers) if len(exploration.modes) == 1 else {}
+        return cls(sample, exploration, summarise_block(block, sample.weighted, powers, bells))
 
     @property
     def block(self) -> Block:
@@ -52,7 +63,9 @@ class ImportanceApproximation:
 
     @property
     def error(self) -> float:
-        return max(s.error(figure) for s in self.summaries.values() for figure in s.estimates)
+        """A sample is kept because its replicates agree, so some of its margin is given back."""
+        worst = max(s.error(figure) for s in self.summaries.values() for figure in s.estimates)
+        return worst * max(min(SELECTION, self.tolerance / (self.error_over_target or 1)), 1)
 
     def refinements(self, names: Set[str], coarse: int = 1) -> Iterator[WeightedSample]:
         sample = self.sample
@@ -124,6 +137,25 @@ class ImportanceApproximation:
                 if not parts[distance > FAR_OUT].sum() < FAR_SHARE * parts.sum():
                     powers[name] = min(powers.get(name, 2), power - 1)
         return powers
+
+
+def _bells(sample: ImportanceSample, powers: dict[str, int]) -> dict[str, Summary]:
+    """Summaries of the parameters whose quantiles their coordinates give to the target."""
+    density, found = sample.density, {}
+    if density.axes or density.transport or sample.points > SMOOTH_POINTS:
+        return {}
+    u, error = bell_quantiles(sample.weighted.p, sample.u)
+    around = density.values(np.array([u, u - error, u + error]).mT)
+    for i, (name, formula) in enumerate(density.formulas.items()):
+        # A parameter only rises, or only falls, with its own coordinate, unless others move it.
+        if len(formula.names) == 1 and np.isfinite(error[i]).all():
+            quantiles = (Estimate(x, abs(b - a) / 2) for x, a, b in around[name].T.tolist())
+            known = moments(*sample.weighted.flat(Variable(name)))[: powers[name]]
+            estimates = dict(zip(("mean", "sd"), known, strict=False))
+            summary = Summary(estimates | dict(zip(LEVELS, sorted(quantiles), strict=True)))
+            if max(map(summary.error_over_target, LEVELS)) <= MARGIN:
+                found[name] = summary
+    return found
 
 
 def for_edges(sample: ImportanceSample) -> ImportanceSample:

@@ -32,7 +32,7 @@ ROWS_A_TERM = 8  # a term costs about two row evaluations, so this saves three q
 MISPLACED = 4e-5  # the share of the probability that a surrogate may misplace
 FIRST_SIZES = (256, 512, 1024, 4096, 8192, 16384)  # by dimension; enough for most bell shapes
 WITH_SLIVERS = 8192  # at least: a sliver can hold the same few points in every replicate
-PILOT = 128  # the least first size; costly densities start at a quarter of the usual
+PILOT = 128  # the least first size; costly densities start at a half or a quarter of the usual
 ADDED_SHARE = 1 / 100  # of the points, for a component that is added to a sample
 KEPT = 2**18  # weights, up to which a finer sample is kept for the next question
 
@@ -176,4 +176,5 @@ def first_size(density: Density) -> int:
     """The points in each replicate of a first sample."""
     size = max(FIRST_SIZES[density.dimensions - 1], WITH_SLIVERS if density.block.cells else 0)
     room = MAX_CELLS // prod(density.shape) // REPLICATES // 2
-    return min(max(size // 4, PILOT) if density.cost >= COSTLY else size, room)
+    fewer = 4 if density.cost >= COSTLY else 2 if density.cost >= COSTLY / 4 else 1
+    return min(max(size // fewer, PILOT), room)
