@@ -1,6 +1,6 @@
 """Observed lines bound to their rows: the terms of the likelihood."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,13 +48,13 @@ class Observation:
         rows, x = self.rows[keep], self.x[keep]
         return replace(self, rows=rows, x=x, distribution=kept, upper=upper, counts=counts)
 
-    def by_member(self, *arguments: Value) -> list["Observation"]:
+    def by_member(self, but: Set[str] = frozenset()) -> list["Observation"]:
         """In parts whose rows pick the same members of every plate, and so have plain variables.
 
-        Only the plates in some of its family's `arguments` count, if any are given.
+        Plates with any of the members `but` are left as they are.
         """
-        values = arguments or self.distribution.values
-        picks = (p for v in values for p in parts(v) if isinstance(p, Members))
+        leaves = (part for value in self.distribution.values for part in parts(value))
+        picks = (p for p in leaves if isinstance(p, Members) and p.names.isdisjoint(but))
         if not (codes := list({id(p): p.codes for p in picks}.values())):
             return [self]
         return list(map(self.take, rows_by_code(distinct_rows(codes)[1])))

@@ -6,7 +6,7 @@ grouped, crossed or nested. See `inference/latent.py` for the algebra.
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -105,12 +105,12 @@ class LinearIntegral:
             if np.any(origins[node.name]) and node.prior.family.proper:
                 priors.append(node)
         residuals, constants = [], []
-        # Rows that share a scale reduce to one fixed matrix.
-        by_scale = (seen.by_member(seen.distribution.family.args[1]) for seen in self.observations)
-        for seen in chain.from_iterable(by_scale):
+        lines = (replace(o, distribution=o.distribution.map(expand)) for o in self.observations)
+        # Rows that pick the same members of θ, such as a region's scale, reduce to fixed matrices.
+        for seen in (part for line in lines for part in line.by_member(but=expand.names)):
             (mean, scale), ones = seen.distribution.family.args, seen.weights
             y, log_slope = cast(Pair, seen.distribution.family.to_normal(seen.x))
-            residuals.append((affine(expand(mean) - y, expand.names), scale, ones))
+            residuals.append((affine(mean - y, expand.names), scale, ones))
             constants.append(-total(np.log(scale) + np.log(ROOT_2_PI) - log_slope, ones))
         for node in priors:  # away from its prior's mean, a deviation is like an observation
             ones, scale = np.ones(len(node.members)), scales[node.name]
