@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gridbayes as gb
+from gridbayes.inference import choice
 
 MODEL = """
 y ~ Normal(a[shop], sigma[till])
@@ -28,3 +29,16 @@ def test_against_a_dense_grid_over_the_scales():
     for name, values in exact.items():
         assert post[name].mean == pytest.approx(values @ p / p.sum(), abs=1e-3 * post[name].sd)
     assert "exact integration" in post.summary().methods[0]
+
+
+def test_a_method_that_breaks_down_leaves_the_block_to_the_next(monkeypatch):
+    def singular(*_):
+        raise np.linalg.LinAlgError
+
+    rng, shop, till = np.random.default_rng(1), np.arange(72) % 9, np.arange(72) % 2
+    data = {"y": rng.normal(shop / 5, 0.5 + till), "shop": shop, "till": till}
+    expected = gb.fit(MODEL, data)["a[3]"]
+    monkeypatch.setattr(choice, "solve_nested", singular)
+    post = gb.fit(MODEL, data)
+    assert "exact integration" not in post.summary().methods[0]
+    assert post["a[3]"].mean == pytest.approx(expected.mean, abs=0.01 * expected.sd)
