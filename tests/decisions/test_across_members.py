@@ -1,8 +1,10 @@
 """Sums and maxima of a hierarchy's effects, at its own targets, against quadrature."""
 
+import pickle
+
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import interpolate, stats
 
 import gridbayes as gb
 
@@ -108,10 +110,51 @@ def test_a_sum_of_skewed_effects(counts):
     Truth(x, below).check(counts.posterior["sum(a[g])"])
 
 
-def test_a_figure_that_misses_its_target_is_withheld(normal, monkeypatch):
-    monkeypatch.setattr("gridbayes.inference.nested.approximation.MAX_NUMBERS", 2**19)
+def range_of(pooled, widths):
+    """P(range < w) is the chance that some member is at x and the rest are within w above it."""
+    step, below = pooled.x[1] - pooled.x[0], pooled.below
+    density, places, found = pooled.given.pdf(pooled.x), np.arange(len(pooled.x)), []
+    for k in widths:
+        within = np.maximum(below[..., (places + k).clip(max=places[-1])] - below, 1e-300)
+        others = within.prod(axis=1, keepdims=True) / within
+        found.append(pooled.weights @ (density * others).sum(axis=(1, 2)) * step)
+    return step * widths, np.array(found)
+
+
+@pytest.fixture(scope="module")
+def spread(normal):
+    widths, below = range_of(normal, np.arange(8, 700, 16))
+    x = np.linspace(widths[0], widths[-1], 4001)
+    return Truth(x, interpolate.CubicSpline(widths, below)(x))
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_range_of_the_members(normal, spread):
+    spread.check(normal.posterior["max(a[g]) - min(a[g])"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_densest_interval_of_a_formula_meets_the_strict_target(normal):
+    below = interpolate.CubicSpline(normal.x, normal.weights @ normal.below.prod(axis=1))
+    x = np.linspace(0.5, 5, 9001)
+    lows = x[below(x) < 0.09]
+    highs = np.interp(below(lows) + 0.9, below(x), x)
+    exact = lows[best := np.argmin(highs - lows)], highs[best]
+    found = normal.posterior["max(a[g])"].hdi(0.9)
+    assert found == [pytest.approx(exact, abs=3e-3 * normal.largest.sd)]
+
+
+def test_a_figure_that_misses_its_target_says_so_or_is_withheld(normal, spread, monkeypatch):
+    def upper(points):
+        monkeypatch.setattr("gridbayes.inference.nested.streaming.MAX_POINTS", points)
+        posterior = pickle.loads(pickle.dumps(normal.posterior))  # without the samples it keeps
+        return posterior["max(a[g]) - min(a[g])"].quantile(0.95)
+
+    with pytest.warns(gb.AccuracyWarning, match="times its target"):
+        assert upper(2**17) == pytest.approx(spread.quantiles[2], abs=0.03 * spread.sd)
+    monkeypatch.setattr("gridbayes.analysis.quantities.estimand.WIDE_TOLERANCE", 1)
     with pytest.warns(gb.AccuracyWarning, match="could not be computed"):
-        assert normal.posterior["max(a[g]) - min(a[g])"].quantile(0.95) is None
+        assert upper(2**17) is None
 
 
 def test_a_count_of_latent_switches(fit):

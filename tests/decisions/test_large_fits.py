@@ -130,7 +130,7 @@ def test_a_tail_that_cannot_be_searched_is_refused_only_if_it_matters(fit):
 
 
 def test_rough_regrets_come_with_a_warning_and_useless_ones_not_at_all(fit, groups, monkeypatch):
-    monkeypatch.setattr("gridbayes.inference.nested.approximation.MAX_NUMBERS", 2**16)
+    monkeypatch.setattr("gridbayes.inference.nested.streaming.MAX_POINTS", 2**14)
     monkeypatch.setattr("gridbayes.analysis.decision.utility.reductions", lambda *_: None)
     monkeypatch.setattr("gridbayes.analysis.decision.utility.MAX_SHORTFALL", 50)
     model = f"{POOLED}; action pick[g]: a[g]"

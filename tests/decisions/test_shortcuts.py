@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import gridbayes as gb
-from gridbayes.analysis.decision import utility
+from gridbayes.analysis.sampling.evaluation import Evaluation
 from gridbayes.analysis.sampling.propagation import Propagation
 
 NORMAL = stats.norm
@@ -22,13 +22,13 @@ def expected(fit, model):
 @pytest.fixture
 def points(monkeypatch):
     """The sizes of the samples that regrets are read from."""
-    sizes, evaluated = [], utility.evaluated
+    sizes, totals = [], Evaluation.totals
 
-    def counted(propagation, sample):
+    def counted(evaluation, sample):
         sizes.append(sample.p.size)
-        return evaluated(propagation, sample)
+        return totals(evaluation, sample)
 
-    monkeypatch.setattr(utility, "evaluated", counted)
+    monkeypatch.setattr(Evaluation, "totals", counted)
     return sizes
 
 

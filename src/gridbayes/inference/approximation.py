@@ -1,6 +1,7 @@
 """What every method of inference gives to the questions that are asked of it."""
 
 from collections.abc import Iterator, Mapping, Sequence, Set
+from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -69,6 +70,7 @@ class Approximation(Protocol):
         """
 
 
+MAX_HELD = 2**25  # numbers in a sample
 REDUCED = "the reduction"  # its name in a sample
 
 
@@ -84,6 +86,8 @@ class Reduction(NamedTuple):
 @runtime_checkable
 class Marginalising(Protocol):
     """An approximation that can sample some of its parameters without the others."""
+
+    exact_tails: bool  # its samples are right however far out, as those from tables are not
 
     def tails(self, names: Set[str]) -> "Source | None":
         """At least these parameters, by normal scores; None if that is too costly."""
@@ -102,9 +106,20 @@ class Marginalising(Protocol):
         """
 
 
+def is_rough(of: Approximation) -> bool:
+    """Whether its samples come from tables, which are rough in their tails."""
+    return isinstance(of, Marginalising) and not of.exact_tails
+
+
 def refinements_for(
-    formulas: Sequence[Value], of: Approximation, names: Set[str], coarse: int = 1
+    formulas: Sequence[Value],
+    of: Approximation,
+    names: Set[str],
+    coarse: int = 1,
+    held: bool = True,
 ) -> Iterator[WeightedSample]:
-    if isinstance(of, Marginalising):
-        return of.refinements(names, coarse, formulas)
-    return of.refinements(names, coarse)
+    """If they are to be `held` whole, they end before they are too large for that."""
+    if not isinstance(of, Marginalising):
+        return of.refinements(names, coarse)
+    samples = of.refinements(names, coarse, formulas)
+    return takewhile(lambda s: not held or s.p.size * len(names) <= MAX_HELD, samples)

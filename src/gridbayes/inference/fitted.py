@@ -213,7 +213,7 @@ class Fitted:
         found: list[BlockSamples | StandardNormal] = []
         for block, mine in own.items():
             if of := self.approximation_of.get(block):
-                samples = refinements_for(formulas, of, set(mine))
+                samples = refinements_for(formulas, of, set(mine), held=len(own) + len(without) > 1)
                 found.append(BlockSamples(of, mine, keys.get(block, []), self.discrete, samples))
             else:
                 found.append(StandardNormal(block))

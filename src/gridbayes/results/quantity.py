@@ -170,9 +170,9 @@ class Quantity(Result):
 
     @property
     def warnings(self) -> list[str]:
-        """Why any of the standard figures is None."""
+        """Why any of the standard figures is None, or is rough."""
         missing = [name for name, value in self.figures().items() if value is None]
-        return [self._why_missing(missing)] if missing else []
+        return [self._why_missing(missing)] if missing else self._roughness
 
     def __str__(self) -> str:
         return "\n".join([sketched([self]), *map(text.paragraph, self.warnings)])
@@ -185,7 +185,17 @@ class Quantity(Result):
     def _explained(self, figure: str, answer: Answer | None) -> Answer | None:
         if answer is None:
             warn(self._why_missing([figure]))
+        elif self._roughness:
+            warn(*self._roughness)
         return answer
+
+    @property
+    def _roughness(self) -> list[str]:
+        over = self._estimand.shortfall
+        return [
+            f"The error of some figures of `{self.name}` is up to {over:.1f} times its target, "
+            "since the budget of work ran out."
+        ] * bool(over)
 
     def _why_missing(self, figures: list[str]) -> str:
         if self._estimand.undefined:

@@ -6,7 +6,7 @@ short by. The EVPI and the chances need the payoffs jointly: from the product of
 if they are independent, and otherwise from one sample, evaluated a few points at a time.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
@@ -15,16 +15,22 @@ from typing import NamedTuple
 import numpy as np
 
 from gridbayes.analysis.decision import independent_utility
+from gridbayes.analysis.decision.expected_payoffs import expectations
 from gridbayes.analysis.decision.future import averaged
-from gridbayes.analysis.quantities.existence import highest_moment
-from gridbayes.analysis.quantities.expectation import RELATIVE_TARGET, Expectation, Moments
+from gridbayes.analysis.quantities.existence import highest_moment, highest_moments
+from gridbayes.analysis.quantities.expectation import Moments
 from gridbayes.analysis.refusal import Reason, Refusal
-from gridbayes.analysis.sampling.chains import reductions, without_ties
+from gridbayes.analysis.sampling.chains import reductions
+from gridbayes.analysis.sampling.evaluation import (
+    Evaluation,
+    chances_of_best,
+    leaders,
+    with_one_product,
+)
 from gridbayes.analysis.sampling.modules import interned, joined
 from gridbayes.analysis.sampling.propagation import Propagation
+from gridbayes.analysis.sampling.unseen import RELATIVE_TARGET
 from gridbayes.belief import Array
-from gridbayes.belief.decision import weigh as weigh_candidates
-from gridbayes.formula.program import Program
 from gridbayes.formula.properties import bounds, may_stick
 from gridbayes.formula.tree import Value, Variable, add, names, summands
 from gridbayes.inference.approximation import REDUCED, Reduction
@@ -35,7 +41,6 @@ from gridbayes.inference.sample import (
     PROBABILITY_TARGET,
     Estimate,
     Undefined,
-    WeightedSample,
     improves,
     pooled,
     replicate_error,
@@ -47,9 +52,8 @@ from gridbayes.numerics.lattice import MAX_DIMENSIONS
 # this share of itself, for as long as the sample is small enough to be cheap.
 EVPI_WISH = 5e-3
 CHEAP = 2**17
-CHUNK = 2**12  # points at which the payoffs are held at once
-SLIGHT = 1e-14  # the weight below which a point of a plain sample is not worth its payoffs
 FEW_ACTIONS = 10  # which cost too little to be worth screening for those that can lead
+NEGLIGIBLE = 3e-6  # of the payoffs' scale: a regret that no figure, even the worth of data, shows
 RUNNERS_UP = 2  # kept beside any action that a noisy screen puts first
 MAX_SHORTFALL = 5  # times their target: regrets and chances this rough still support the choice
 DEVIATIONS = 4  # mean absolute deviations at which the scale stops following a runaway sd
@@ -111,13 +115,14 @@ def weigh(fitted: Fitted, like: Utilities | None = None) -> Utilities:
     """With those of a `like` fit, its averages over future outcomes serve, and regrets are NaN."""
     actions, moments = fitted.problem.payoffs, []
     payoffs, rough = (like.payoffs, 0.0) if like else averaged(fitted, list(actions.values()))
-    for (action, written), payoff in zip(actions.items(), payoffs, strict=True):
+    powers = highest_moments(fitted, list(actions.values()))
+    each = zip(actions.items(), powers, expectations(fitted, payoffs, powers), strict=True)
+    for (action, written), power, expectation in each:
         place = fitted.problem.roles.actions[action].statement.body.place
-        power = highest_moment(fitted, written)
         if not (power or highest_moment(fitted, written, proven=True)):
             raise Refusal(Reason.INFINITE_PAYOFF, action=action, place=place)
         try:
-            found = Expectation(fitted, payoff, power).moments(1) if power else None
+            found = expectation.moments(1) if power else None
         except Undefined as error:
             raise Refusal(Reason.UNDEFINED_PAYOFF, action=action, place=place, why=error) from None
         if found is None:
@@ -156,7 +161,8 @@ def compare(
         scale == m.sd for scale, m in zip(scales, moments, strict=True)
     )
     levels = _given_what_is_shared(fitted, own, best) if light and not apart else None
-    found = converge(levels or (_apart if apart else _together)(fitted, own, best), read, accuracy)
+    levels = levels or (_apart(fitted, own, best) if apart else _together(fitted, own, best, scale))
+    found = converge(levels, read, accuracy)
     shortfall = 0.0 if found else seen[-1][1] / accuracy.allowed
     if not shortfall <= MAX_SHORTFALL:
         raise Refusal(Reason.ROUGH_REGRETS)
@@ -173,69 +179,64 @@ def rivals(fitted: Fitted, utilities: Utilities) -> Utilities:
     ranked = utilities.best_first()
     if len(ranked.payoffs) <= FEW_ACTIONS:
         return ranked
-    propagation = Propagation(fitted, ranked.payoffs, 1, partial(regret_of, 0))
-    chunks = evaluated(propagation, next(propagation.refinements()))
-    ahead = np.any([(values > values[0]).any(axis=1) for *_, values in chunks], axis=0)
+    propagation = Propagation(
+        fitted, ranked.payoffs, 1, partial(regret_of, 0), slight=NEGLIGIBLE * utilities.scale
+    )
+    beating = Evaluation(propagation.formulas, lambda p, x: (x > x[0]) @ p)
+    ahead = beating.totals(next(propagation.refinements())).sum(axis=0) > 0
     ahead[: RUNNERS_UP + 1] = True
     return ranked.among(np.flatnonzero(ahead | (ranked.p_best > 0)))
 
 
 def regret_of(best: int, payoffs: Sequence[Value]) -> Value:
+    payoffs = with_one_product(payoffs)
     return joined(np.maximum, payoffs) - payoffs[best]
 
 
-def evaluated(
-    propagation: Propagation, sample: WeightedSample
-) -> Iterator[tuple[int, Array, Array]]:
-    """A few points at a time: their replicate, their probabilities, and values[formula, point]."""
-    formulas, least = propagation.formulas, 0 if propagation.stratified or sample.exact else SLIGHT
-    used, programs = sorted(names(*formulas)), list(map(Program, formulas))
-    p, *columns = sample.flat(*map(Variable, used))
-    kept = [np.flatnonzero(weights > least) for weights in p]
-    chunks = ((i, x[k : k + CHUNK]) for i, x in enumerate(kept) for k in range(0, len(x), CHUNK))
-    for i, points in chunks:
-        values: Mapping[str, Array] = {n: x[i, points] for n, x in zip(used, columns, strict=True)}
-        results = np.empty((len(formulas), len(weights := p[i, points])))
-        for row, program in zip(results, programs, strict=True):
-            row[:] = program(values)
-        # Each formula is known to be undefined only where there is next to no weight.
-        defined = np.isfinite(results.sum(axis=0))
-        yield (i, weights, results) if defined.all() else (i, weights[defined], results[:, defined])
-
-
-def _together(fitted: Fitted, payoffs: list[Value], best: int) -> Iterator[Hindsight]:
-    propagation = Propagation(fitted, payoffs, 1, lambda mine: regret_of(best, mine))
+def _together(fitted: Fitted, payoffs: list[Value], best: int, scale: float) -> Iterator[Hindsight]:
+    n, allowed = len(payoffs), fitted.accuracy(*payoffs).allowed
+    sampled = partial(
+        Propagation, fitted, power=1, focus=partial(regret_of, 0), slight=NEGLIGIBLE * scale
+    )
+    kept = [best, *(i for i in range(n) if i != best)]
+    propagation = sampled([payoffs[i] for i in kept])
+    if n > FEW_ACTIONS:
+        leading = leaders(propagation.formulas, propagation.refinements(), allowed)
+        kept = [kept[i] for i in np.union1d(leading, 0)]
+        propagation = sampled([payoffs[i] for i in kept])
     # Between two actions, a chance may be the tail of a smooth lead, which needs far fewer points.
-    lead = payoffs[-1] - payoffs[0]
-    smooth = len(payoffs) == 2 and not may_stick(lead, fitted.with_point_masses)
+    lead = payoffs[kept[-1]] - payoffs[best]
+    smooth = len(kept) == 2 and not may_stick(lead, fitted.with_point_masses)
+
+    def summed(p: Array, x: Array) -> Array:
+        regret = x.max(axis=0) - x[0]
+        return np.append([regret @ p, np.square(regret) @ p], chances_of_best(p, x))
+
+    evaluation = Evaluation(propagation.formulas, summed)
     for sample in propagation.refinements():
-        figures, square = np.zeros((len(sample.p), len(payoffs), 3)), 0.0
-        for i, p, values in evaluated(propagation, sample):
-            figures[i] += weigh_candidates(values, p)
-            square += p @ np.square(values.max(axis=0) - values[best]) / len(sample.p)
-        p_best = figures[..., 2].mean(axis=0)
-        error = replicate_error(figures[..., 2]).max()
+        (regret, square), chances = np.vsplit(evaluation.totals(sample).T, [2])
+        p_best, error = chances.mean(axis=1), replicate_error(chances, axis=1).max()
         if smooth:
             p, first, second = sample.flat(*propagation.formulas)
             if np.ptp(second - first) > ROUNDING * abs(first).max():
                 tail = Marginal(p, second - first, bounds(lead, fitted.ranges)).below(0.0)
                 if improves(tail, Estimate(p_best[0], error)):
                     p_best, error = np.array([tail.value, 1 - tail.value]), tail.error
-        evpi = pooled(figures[:, best, 1])
-        yield Hindsight(evpi, float(np.sqrt(square)), p_best, float(error), sample.p.size)
+        p_best = np.bincount(kept, p_best, n)
+        yield Hindsight(pooled(regret), square.mean() ** 0.5, p_best, float(error), sample.p.size)
 
 
 def _given_what_is_shared(
     fitted: Fitted, payoffs: list[Value], best: int
 ) -> Iterator[Hindsight] | None:
-    """Where each rests on one label of a hierarchy. Ties could not be shared out."""
+    """Where each rests on one label of a hierarchy."""
 
     def read(found: Reduction) -> Hindsight:
         (p, x), chances = found.sample.flat(Variable(REDUCED)), found.chances
         evpi, error = pooled(found.mean - found.means[:, best]), replicate_error(chances).max()
         return Hindsight(evpi, _sd(p, x), chances.mean(axis=0), error, p.size)
 
-    levels = reductions(fitted, np.maximum, payoffs) if without_ties(fitted, payoffs) else None
+    levels = reductions(fitted, np.maximum, payoffs)
     return map(read, levels) if levels else None
 
 

@@ -16,7 +16,6 @@ from gridbayes.analysis.decision.separation import separate
 from gridbayes.analysis.decision.utility import (
     Utilities,
     compare,
-    evaluated,
     regret_of,
     rivals,
 )
@@ -37,6 +36,7 @@ TARGET = 0.01  # of the EVPI, for the worth of any information
 NOTHING = 3e-4  # of the payoffs' scale; a share of an EVPI below this is not worth chasing
 MAX_QUANTITIES = 8  # of a regression, whose grid must at least halve each
 FEWEST = 4000  # points; on fewer, replicates often agree by luck
+SLIGHT = 1e-14  # the weight below which a point of a plain sample is not worth its payoffs
 BATCH = 256  # parameters of one block that share their samples
 BRIEF = 2**15, 2**20  # points, and those times regressions, at which an unasked ranking stops
 MAX_NUMBERS = 2**25  # points times actions and quantities, in one sample
@@ -141,41 +141,46 @@ class PartialInformation:
     ) -> tuple[list[Regression], int]:
         """On ever larger samples, until those still rough could do with a far narrower one."""
         actions, formulas = _needs(payoffs, pending)
-        n, rough = len(actions), pending
-        separable = all(isinstance(b, Marginalising) for b in self._fitted.involved(*formulas))
-        members, blanket = markov_blanket(self._fitted, names(*formulas))
-        uses = {k: names(payoffs[k]) for k in actions}
+        fitted, n, rough = self._fitted, len(actions), pending
+        separable = all(isinstance(b, Marginalising) for b in fitted.involved(*formulas))
+        members, blanket = markov_blanket(fitted, names(*formulas))
         propagation = Propagation(
-            self._fitted,
+            fitted,
             formulas + blanket,
             1,
             lambda mine: regret_of(0, mine[:n]),
             listed=FEW_LISTED,
+            slight=MARGIN * self.tolerance / 10,
         )
+        held = dict(zip(map(id, formulas + blanket), propagation.formulas, strict=True))
+        enough = fitted.accuracy(*payoffs).margin * self.tolerance
         for level, sample in islice(enumerate(propagation.refinements()), first, None):
-            replicates, weights, pieces = zip(*evaluated(propagation, sample), strict=True)
-            p, values = np.concatenate(weights), np.hstack(pieces)
-            replicate = np.repeat(replicates, list(map(len, weights)))
-            own, known, given = np.split(values, [n, len(formulas)])
+            actions, needed = _needs(payoffs, rough)
+            weights, *columns = sample.flat(*(held[id(each)] for each in needed + blanket))
+            listed = sample.exact or propagation.listed
+            kept = np.nonzero(weights > (0 if listed or propagation.stratified else SLIGHT))
+            replicate, p, values = kept[0], weights[kept], np.array([x[kept] for x in columns])
+            own, known, given = np.split(values, [len(actions), len(needed)])
             smooth = given_the_rest(replicate, p, given, own) if members else own
-            listed, rows = sample.exact or propagation.listed, iter(known)
-            for each in pending:
+            ahead, rows = (smooth >= smooth[0]).any(axis=1), iter(known)
+            for each in rough:
                 x, mine = [next(rows) for _ in each.quantities], names(*each.quantities)
-                if each in rough:
-                    apart = (
-                        bool(mine) and mine <= members and mine.isdisjoint(uses[k])
-                        for k in each.rivals
-                    )
-                    places = zip(apart, np.searchsorted(actions, each.rivals), strict=True)
-                    u = [(smooth if is_apart else own)[i] for is_apart, i in places]
-                    points = Points(replicate, p, np.array(x), [y - u[0] for y in u])
-                    (each.tabulate if listed else each.fit)(points)
+                places, member = np.searchsorted(actions, each.rivals), mine and mine <= members
+                apart = np.array(
+                    [member and mine.isdisjoint(names(payoffs[k])) for k in each.rivals], bool
+                )
+                if apart[0]:  # it can promote only its own actions, and those that the rest can
+                    some = ahead[places] | ~apart
+                    each.rivals, places, apart = each.rivals[some], places[some], apart[some]
+                u = [(smooth if a else own)[i] for a, i in zip(apart, places, strict=True)]
+                points = Points(replicate, p, np.array(x), [y - u[0] for y in u])
+                (each.tabulate if listed else each.fit)(points)
             if len(p) >= FEWEST or listed:
-                rough = [r for r in rough if not r.estimate.error <= MARGIN * self.tolerance]
+                rough = [r for r in rough if not r.estimate.error <= enough]
             spent = len(p) / (4 if separable else 1), len(p) * len(rough)
             if not rough or np.greater_equal(spent, self._most).any():
                 break
-            full = 2 * values.size > MAX_NUMBERS
+            full = 2 * len(p) * len(held) > MAX_NUMBERS
             if (full or separable) and 2 * len(_needs(payoffs, rough)[1]) < len(formulas):
                 return rough, level + 1
             if full:

@@ -1,7 +1,8 @@
 """The posterior distribution of one formula: its moments, quantiles, mode and intervals.
 
 Each figure is read from ever larger samples of the formula until its measured error is within its
-target, and is None if that never happens.
+target, and is None if that never happens. A formula in several parameters of a large block may
+cost too much for that. If its figure meets the looser targets, it is given with its `shortfall`.
 """
 
 from collections.abc import Callable, Iterator
@@ -38,7 +39,6 @@ from gridbayes.numerics.runtime import quietly
 Answer = TypeVar("Answer")
 Read = Callable[[Pushforward], tuple[Answer, float]]  # an answer, and its error over its target
 
-CHEAP, OVERHEAD = 2**22, 8  # points times parameters; and what a point costs beside its parameters
 KEPT = 2**17  # points, up to which a sample is kept for the next figure
 DRAWN = 1.5  # 90% intervals drawn beyond each end of one, as a heavy tail would squash the rest
 
@@ -48,6 +48,7 @@ class Estimand:
         self.fitted, self.formula = fitted, formula
         self._standard: dict[str, float | None] = {}
         self.errors: dict[str, float] = {}  # of the standard figures that have been read
+        self.shortfall = 0.0  # the worst error so far over its target, if it has been missed
         self._kept: tuple[Pushforward, ...] = ()
         self._solved = solved  # a parameter's figures come with the fit
         if isinstance(formula, Variable) and formula.name in fitted.approximation_of:
@@ -105,7 +106,7 @@ class Estimand:
             value, error = peaks.mode(sample)
             return (value,), error
 
-        return self._of_density(read)
+        return self._converge(read)
 
     def quantile(self, level: float) -> float | None:
         def read(sample: Pushforward) -> tuple[float, float]:
@@ -156,7 +157,7 @@ class Estimand:
     def hdi(self, mass: float) -> list[tuple[float, float]] | None:
         if mass == 1 and not self.discrete:
             return [self.support]
-        return self._of_density(lambda sample: peaks.hdi(sample, mass))
+        return self._converge(lambda sample: peaks.hdi(sample, mass))
 
     def best_guess(self, loss: Loss) -> Estimate | None:
         """The guess of least expected loss, and that loss."""
@@ -234,45 +235,48 @@ class Estimand:
                 return sample.summary.estimates[name], sample.step_error(LEVELS[name])
             return sample.summary.estimates[name], sample.summary.error_over_target(name)
 
-        if self.undefined:
-            return {}
-        accuracy, copies = self.fitted.accuracy(self.formula), tee(self._samples(), len(LEVELS))
-        return {
-            name: converge(samples, partial(read, name), accuracy)
-            for name, samples in zip(LEVELS, copies, strict=True)
-        }
+        copies = zip(LEVELS, tee(self._samples(), len(LEVELS)), strict=True)
+        return {name: self._converge(partial(read, name), samples) for name, samples in copies}
 
     def _moment(self, power: int) -> tuple[float, float] | None:
         if self.undefined or self.highest_moment < power:
             return None
         moments = self._moments[power - 1]
+        if moments:
+            self._reached(moments.error_over_target(power, self.highest_moment == 2))
         return moments and pooled(moments.mean if power == 1 else np.sqrt(moments.variance))
 
     @cached_property
     def _moments(self) -> tuple[Moments | None, Moments | None]:
         """Good enough for the mean, and for the sd. Finding both at once lets the samples go."""
-        expectation = Expectation(self.fitted, self.formula, self.highest_moment)
-        mean = expectation.moments(1)
-        return mean, expectation.moments(2) if mean and self.highest_moment == 2 else None
+        expectation = Expectation(self.fitted, self.formula, self.highest_moment, mean_only=False)
+        mean = expectation.moments(1, self._accuracy)
+        return mean, expectation.moments(
+            2, self._accuracy
+        ) if mean and self.highest_moment == 2 else None
 
-    def _converge(self, read: Read[Answer], accuracy: Accuracy | None = None) -> Answer | None:
+    def _converge(
+        self, read: Read[Answer], samples: Iterator[Pushforward] | None = None
+    ) -> Answer | None:
         if self.undefined:
             return None
-        return converge(self._samples(), read, accuracy or self.fitted.accuracy(self.formula))
+        readings = map(read, samples or self._samples())
+        if not (found := converge(readings, lambda each: (each, each[1]), self._accuracy)):
+            return None
+        self._reached(found[1])
+        return found[0]
 
-    def _of_density(self, read: Read[Answer]) -> Answer | None:
-        """A density is far harder to read than a quantile. That of a formula in a large block is
-        held to the block's targets while its sample is cheap, and then to a wide block's."""
-        strict, used = self.fitted.accuracy(self.formula), len(names(self.formula))
-        if used < 2 or block_size(self.fitted, self.formula) <= SMALL:
-            return self._converge(read)
+    def _reached(self, error: float) -> None:
+        if (over := error / self.fitted.accuracy(self.formula).allowed) > 1:
+            self.shortfall = max(self.shortfall, over)
 
-        def eased(sample: Pushforward) -> tuple[Answer, float]:
-            answer, error = read(sample)
-            cheap = sample.p.size * (used + OVERHEAD) < CHEAP
-            return answer, max(error, WIDE_TOLERANCE * min(error / strict.allowed, 1) * cheap)
-
-        return self._converge(eased, strict._replace(allowed=WIDE_TOLERANCE))
+    @cached_property
+    def _accuracy(self) -> Accuracy:
+        """It aims at the formula's own targets, whatever it may settle for."""
+        allowed, margin = own = self.fitted.accuracy(self.formula)
+        if len(names(self.formula)) < 2 or block_size(self.fitted, self.formula) <= SMALL:
+            return own
+        return Accuracy(WIDE_TOLERANCE, margin * allowed / WIDE_TOLERANCE)
 
     def _samples(self) -> Iterator[Pushforward]:
         kept = self._kept

@@ -8,17 +8,19 @@ A ray also shows a finite moment that is out of reach, since part of it lies whe
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from gridbayes.analysis.quantities.expectation import LOST
 from gridbayes.analysis.sampling.propagation import Propagation
 from gridbayes.belief import Array
+from gridbayes.errors import ModelError
 from gridbayes.formula.magnitudes import log_magnitude
 from gridbayes.formula.operations import rule_of
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.properties import Range, bounds, denominators, piecewise_constant, switches
-from gridbayes.formula.tree import Formula, Value, Variable, defined, names, parts, substitute
+from gridbayes.formula.tree import Formula, Value, Variable, add, defined, names, parts, substitute
 from gridbayes.inference.approximation import Approximation
 from gridbayes.inference.fitted import Fitted
 from gridbayes.inference.normal_scores import log_joint
@@ -45,6 +47,19 @@ def highest_moment(fitted: Fitted, formula: Value, proven: bool = False) -> int:
     if any(_has_pole(fitted, formula, divisor) for divisor in denominators(formula)):
         return 0
     return min(_along_heavy_tails(fitted, formula, proven), _along_rays(fitted, formula, proven))
+
+
+def highest_moments(fitted: Fitted, formulas: list[Value]) -> list[int]:
+    """Of each. If the sum of their sizes has a variance then they all have, and one look serves."""
+    if len(formulas) < 2:
+        return [highest_moment(fitted, formula) for formula in formulas]
+    with suppress(ModelError):  # the sum is too large a formula
+        total = add(list(map(np.abs, formulas)))
+        poles = (_has_pole(fitted, each, d) for each in formulas for d in denominators(each))
+        if not any(poles) and highest_moment(fitted, total) == 2:
+            return [2] * len(formulas)
+    half = len(formulas) // 2
+    return highest_moments(fitted, formulas[:half]) + highest_moments(fitted, formulas[half:])
 
 
 def _has_pole(fitted: Fitted, formula: Formula, divisor: Formula) -> bool:

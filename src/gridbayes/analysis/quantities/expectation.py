@@ -20,9 +20,10 @@ from gridbayes.analysis.sampling.modules import (
     operands,
 )
 from gridbayes.analysis.sampling.propagation import Propagation
+from gridbayes.analysis.sampling.unseen import RELATIVE_TARGET
 from gridbayes.belief import Array
 from gridbayes.formula.tree import Formula, Value, Variable
-from gridbayes.inference.fitted import Fitted
+from gridbayes.inference.fitted import Accuracy, Fitted
 from gridbayes.inference.product import Inversion
 from gridbayes.inference.sample import (
     MOMENT_TARGET,
@@ -33,7 +34,6 @@ from gridbayes.inference.sample import (
 )
 from gridbayes.numerics.lattice import REPLICATES
 
-RELATIVE_TARGET = 1e-2  # of a mean, as a share of the mean absolute value
 OVERFLOWING = 1e100  # a moment that rests on values past this may go on beyond floating point
 ROUGH_SD = 0.1  # the relative error up to which an sd can be the unit of a mean's error
 PATIENCE = 4  # doublings without halving the error, after which it is taken not to converge
@@ -92,26 +92,33 @@ def _sampled(later: Iterator[Moments], known: list[Moments], level: int) -> tupl
 
 
 class Expectation:
-    """`highest_moment` is 1 if the sd is known to be infinite, or else 2."""
+    """`highest_moment` is 1 if the sd is known to be infinite, or else 2.
 
-    def __init__(self, fitted: Fitted, formula: Value, highest_moment: int = 2) -> None:
-        self._fitted, self._power = fitted, highest_moment
+    If `mean_only`, the sd serves only as the unit of the mean's error.
+    `terms` are the parts that need samples. The caller may put the moments of some in `known`.
+    """
+
+    def __init__(
+        self, fitted: Fitted, formula: Value, highest_moment: int = 2, mean_only: bool = True
+    ) -> None:
+        self._fitted, self._power, self._mean_only = fitted, highest_moment, mean_only
+        self.terms, self.known = list[Formula](), dict[Formula, Moments]()
         self._accuracy = fitted.accuracy(formula)
         self._at = self._planned(fitted.expanded(formula))
 
-    def moments(self, power: int) -> Moments | None:
+    def moments(self, power: int, accuracy: Accuracy | None = None) -> Moments | None:
         """With the mean (1) or the sd (2) within its target; None if that cannot be had."""
-        errors: list[float] = []
+        accuracy, errors = accuracy or self._accuracy, list[float]()
         best: Moments | None = None
         for level in count():
             moments, last = self._at(level)
             error = moments.error_over_target(power, self._power == 2)
-            errors.append(error / self._accuracy.allowed)
+            errors.append(error / accuracy.allowed)
             best = moments if errors[-1] <= min(1, *errors) else best
             recent, earlier = errors[-PATIENCE:], errors[:-PATIENCE]
             stalled = earlier and min(recent) > max(min(earlier[-2:]) / 2, 2) and level > PATIENCE
             lost = np.isnan(moments[power - 1]).any()
-            if self._accuracy.suffices(error) or last or stalled or lost:
+            if accuracy.suffices(error) or last or stalled or lost:
                 break
         return best
 
@@ -137,6 +144,7 @@ class Expectation:
         if isinstance(value.op, Inversion):
             of = value.op.of.with_values(*value.args[1:])
             return self._combined(Moments.with_noise, *of.moments())
+        self.terms += [value] * (not isinstance(value, Variable))
         return partial(_sampled, self._integrated(value), [])
 
     def _combined(self, rule: Callable[..., Moments], *values: Value) -> Refinable:
@@ -169,7 +177,9 @@ class Expectation:
             yield solved
             if self._fitted.approximation_of[formula.name].tolerance >= WIDE_TOLERANCE:
                 return  # such a block's samples are costly, and no better than its fit
-        propagation = Propagation(self._fitted, [formula], self._power)
+        if formula in self.known:
+            yield self.known[formula]
+        propagation = Propagation(self._fitted, [formula], self._power, mean_only=self._mean_only)
         for sample in propagation.refinements():
             p, x = sample.flat(propagation.focus)
             centre = x.flat[p.argmax()]  # sums about a likely value keep their digits near 1e9

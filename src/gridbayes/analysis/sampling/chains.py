@@ -1,6 +1,7 @@
 """The largest, the smallest or the sum of many members of a hierarchy, as one variable.
 
-Their block has a better way to it than a sample of them all (see `Marginalising.reductions`).
+Their block may have a better way to it than a sample of them all (see `Marginalising.reductions`).
+If not, the members that are never the largest or the smallest need not be drawn.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,15 +11,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gridbayes.analysis.sampling.modules import ASSOCIATIVE, interned, is_chain, operands
+from gridbayes.analysis.sampling.evaluation import leaders
+from gridbayes.analysis.sampling.modules import ASSOCIATIVE, interned, is_chain, joined, operands
 from gridbayes.belief import Array
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.properties import bounds, may_stick, piecewise_constant
 from gridbayes.formula.tree import Formula, Operation, Value, Variable, apply, gap, names, parts
-from gridbayes.inference.approximation import REDUCED, Marginalising, Reduction
+from gridbayes.inference.approximation import REDUCED, Marginalising, Reduction, refinements_for
 from gridbayes.inference.fitted import Fitted
 from gridbayes.inference.product import BlockSamples, Source
-from gridbayes.inference.sample import Estimate, pooled
+from gridbayes.inference.sample import Estimate, WeightedSample, pooled
 from gridbayes.numerics.lattice import MAX_DIMENSIONS
 
 _LAST = WeakKeyDictionary[Fitted, tuple[list[Value], Iterator[Reduction] | None]]()
@@ -64,57 +66,108 @@ def chances_of_leading(fitted: Fitted, event: Value) -> Iterator[Estimate] | Non
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    formulas: list[Value]  # with a variable in its place
-    samples: BlockSamples  # of that variable, and of the formulas' other parameters in its block
-    written: Value  # that variable, as a formula in the members
+    formulas: list[Value]  # with a variable in the place of each long chain
+    samples: BlockSamples  # of those, and of the formulas' other parameters in their block
+    written: dict[str, Value]  # those variables, as formulas in the members
 
     @classmethod
     def within(cls, fitted: Fitted, formulas: Sequence[Value]) -> "Chain | None":
-        """The one with the most operands, if it is long enough and its block can reduce it."""
-        chain = max(_chains(formulas), key=lambda part: len(operands(part)), default=None)
-        if chain is None or len(own := operands(chain)) <= MAX_DIMENSIONS:
+        """Those in the block of the longest, if that can do better than to sample every member."""
+        chains = sorted(dict.fromkeys(_chains(formulas)), key=lambda c: -len(operands(c)))
+        block = fitted.approximation_of.get(min(chains[0].names)) if chains else None
+        if not isinstance(block, Marginalising):
             return None
-        op = np.add if ASSOCIATIVE[chain.op] is np.add else np.maximum
-        block = fitted.approximation_of.get(min(chain.names))
-        if not block:
+        chains = [
+            c for c in chains if all(fitted.approximation_of.get(n) is block for n in c.names)
+        ]
+        if not 0 < len(chains) <= MAX_DIMENSIONS:
             return None
-        rest = [_replaced(f, chain, _upright(chain, Variable(REDUCED))) for f in formulas]
+        rest, written = list(formulas), dict[str, Value]()
+        for i, chain in enumerate(chains):
+            name = REDUCED + "'" * i
+            rest = [_replaced(f, chain, _upright(chain, Variable(name))) for f in rest]
+            written[name] = _upright(chain, chain)
         beside = frozenset(n for n in names(*rest) if fitted.approximation_of.get(n) is block)
-        if not (found := reductions(fitted, op, [_upright(chain, x) for x in own], beside)):
-            return None
-        written = _upright(chain, chain)
-        ends = bounds(written, fitted.ranges)  # which a series may pass, far out
-        samples = (
-            replace(s, values={**s.values, REDUCED: s.values[REDUCED].clip(*ends)})
-            for s, *_ in found
+        samples = _reduced(fitted, chains, beside) or _screened(
+            fitted, chains, list(written), beside
         )
-        discrete = fitted.discrete.union([REDUCED] * piecewise_constant(chain, fitted.discrete))
-        held = BlockSamples(block, [REDUCED, *sorted(beside)], [], discrete, samples)
+        if not samples:
+            return None
+        whole = (name for name, x in written.items() if piecewise_constant(x, fitted.discrete))
+        held = BlockSamples(
+            block, [*written, *sorted(beside)], [], fitted.discrete.union(whole), samples
+        )
         return cls(rest, held, written)
 
     def tails(self, fitted: Fitted) -> Source | None:
-        members = names(self.written).union(self.samples.names) - {REDUCED}
+        members = names(*self.written.values()).union(self.samples.names).difference(self.written)
         source = fitted.tails(self.samples.approximation, members)
         return source and _Reduced(source, self.written, source.dimensions)
+
+
+def _reduced(
+    fitted: Fitted, chains: list[Formula], beside: frozenset[str]
+) -> Iterator[WeightedSample] | None:
+    chain, *others = chains
+    op = np.add if ASSOCIATIVE[chain.op] is np.add else np.maximum
+    if others or not (found := reductions(fitted, op, _members(chain), beside)):
+        return None
+    ends = bounds(_upright(chain, chain), fitted.ranges)  # which a series may pass, far out
+    return (
+        replace(s, values={**s.values, REDUCED: s.values[REDUCED].clip(*ends)}) for s, *_ in found
+    )
+
+
+def _screened(
+    fitted: Fitted, chains: list[Formula], own: list[str], beside: frozenset[str]
+) -> Iterator[WeightedSample] | None:
+    """Of maxima and minima alone, since a sum needs all its members."""
+    members, (block,) = list(map(_members, chains)), fitted.involved(*chains)
+    sums = any(ASSOCIATIVE[chain.op] is np.add for chain in chains)
+    rests = any(may_stick(x, fitted.with_point_masses) for each in members for x in each)
+    if sums or rests or len(beside) > MAX_DIMENSIONS:
+        return None
+    formulas = []
+    for each in members:
+        pilots = refinements_for([], block, names(*each), held=False)
+        formulas.append(
+            joined(np.maximum, [each[i] for i in leaders(each, pilots, block.tolerance)])
+        )
+    formulas += map(Variable, sorted(beside))
+    samples = refinements_for(formulas, block, names(*formulas), held=False)
+    columns = (sample.flat(*formulas) for sample in samples)
+    return (
+        WeightedSample(dict(zip([*own, *sorted(beside)], x, strict=True)), p) for p, *x in columns
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class _Reduced:
     members: Source
-    written: Value
+    written: dict[str, Value]
     dimensions: int
 
     def at(self, scores: Array) -> tuple[dict[str, Array], Array | float]:
         values, log_weights = self.members.at(scores)
-        return values | {REDUCED: evaluate(self.written, values)}, log_weights
+        return values | {n: evaluate(x, values) for n, x in self.written.items()}, log_weights
 
 
 def _chains(values: Sequence[Value]) -> Iterator[Formula]:
-    """The whole sums, maxima and minima that have many parameters."""
+    """The outermost sums, maxima and minima that have many operands."""
     for value in (value for value in values if len(names(value)) > MAX_DIMENSIONS):
-        if is_chain(value) and ASSOCIATIVE[value.op] is not np.multiply:
+        inner = operands(value) if is_chain(value) else value.args
+        if (
+            len(inner) > MAX_DIMENSIONS
+            and is_chain(value)
+            and ASSOCIATIVE[value.op] is not np.multiply
+        ):
             yield value
-        yield from _chains(operands(value) if is_chain(value) else value.args)
+        else:
+            yield from _chains(inner)
+
+
+def _members(chain: Formula) -> list[Value]:
+    return [_upright(chain, x) for x in operands(chain)]
 
 
 def _upright(chain: Formula, value: Value) -> Value:

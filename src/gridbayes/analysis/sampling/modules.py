@@ -94,7 +94,7 @@ class Decomposition:
 
     def _rewritten(self, value: Value, copies: int) -> Value:
         """`copies` is how often the part above it occurs, which serves for one that is new."""
-        if not isinstance(value, Formula) or isinstance(value, Variable):
+        if not isinstance(value, Formula) or isinstance(value, Variable) or len(self._uses) < 2:
             return value
         if value not in self._done:
             copies = self._copies[value] or copies

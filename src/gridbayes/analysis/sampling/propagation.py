@@ -9,6 +9,7 @@ modules in turn are aimed at the values that those points pick. Arrays are [repl
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import count
+from math import ceil, log2
 from operator import itemgetter
 
 import numpy as np
@@ -17,12 +18,13 @@ from gridbayes.analysis.sampling.chains import Chain
 from gridbayes.analysis.sampling.modules import Decomposition
 from gridbayes.analysis.sampling.rare_events import AimedSampler, Target
 from gridbayes.analysis.sampling.strata import Strata
+from gridbayes.analysis.sampling.unseen import Unseen
 from gridbayes.belief import Array
 from gridbayes.formula.operations import ANYTHING
 from gridbayes.formula.program import evaluate
 from gridbayes.formula.properties import may_stick, piecewise_constant
 from gridbayes.formula.tree import Value, Variable, names
-from gridbayes.inference.approximation import Marginalising
+from gridbayes.inference.approximation import is_rough
 from gridbayes.inference.fitted import Fitted, affordable
 from gridbayes.inference.product import (
     FIRST_POINTS,
@@ -44,8 +46,8 @@ from gridbayes.numerics.lattice import MAX_DIMENSIONS, REPLICATES
 SLOW = 3  # the level by which a smooth formula has converged, unless its tails are to blame
 MANY_ROWS = 500  # past which a small block's own sample grows large before any points are aimed
 AIMED_COST = 4  # of an aimed point, in memory, against a plain one
+MOST_PLAIN = 2**18  # points of a large block, which cost less than a search for rare events
 FEW_LISTED = 2**17  # combinations, where their values must be sorted or kept
-SEEN = 1e-5  # the weight of a point, from which it is no rarity
 SETTLED = 1e-4  # the relative error at which a module's chances need no more work
 UNLISTED = 1e-40  # a count whose last candidates have more chance than this may matter beyond them
 
@@ -53,8 +55,9 @@ UNLISTED = 1e-40  # a count whose last candidates have more chance than this may
 class Propagation:
     """`focus` makes, from the formulas, the quantity whose tails matter.
 
-    `power` is the highest moment of that quantity that is wanted and may exist. Modules take their
-    `seeds` from their parent. Up to `listed` combinations of finite inputs are all listed.
+    `power` is the highest moment of that quantity that may exist, and is wanted unless `mean_only`.
+    Modules take their `seeds` from their parent. Up to `listed` combinations of finite inputs are
+    all listed. A far tail that adds less than `slight` to the mean is not sought.
     """
 
     def __init__(
@@ -65,10 +68,12 @@ class Propagation:
         focus: Callable[[list[Value]], Value] = itemgetter(0),
         seeds: Iterator[int] | None = None,
         listed: int = MAX_LISTED,
+        mean_only: bool = False,
+        slight: float = 0.0,
     ) -> None:
-        self._fitted, self._power = fitted, power
+        self._fitted, self._power, self._wanted = fitted, power, 1 if mean_only else power
         self._written = list(map(fitted.expanded, formulas))
-        self._most, seeds = listed, seeds or count(1)
+        self._most, self._slight, seeds = listed, slight, seeds or count(1)
         self._seed = next(seeds)
         parts = Decomposition(self._written, fitted.block_of, fitted.discrete)
         self._chain = chain = Chain.within(fitted, parts.formulas)
@@ -82,6 +87,7 @@ class Propagation:
         taken = set(self._modules).union(*(block.names for block in held))
         self._blocks = [*held, *fitted.inputs(self.formulas, without=taken)]
         self._approximations = fitted.involved(*formulas)
+        self._rough = any(map(is_rough, self._approximations))
         self._lone = None if self._modules else lone_block(self._blocks)
         self._inputs = len(self._blocks) + len(self._modules)
         own = len(names(*self.formulas)) or 1
@@ -134,23 +140,21 @@ class Propagation:
 
     def _with_tails(self, level: int) -> WeightedSample:
         all_tail = self.stratified and self._strata.usually_constant
-        usual = min(level, SLOW * (len(self.formulas) > 1)) if all_tail else level
-        plain = self._plain(usual) if usual else self._pilot
+        ahead = (0 if all_tail and len(self.formulas) == 1 else level) + (self._doublings or 0)
+        plain = self._plain(ahead) if ahead else self._pilot
         self.blind |= any(module.blind for module in self._modules.values())
         growing = self._lone and not self._lone.exhausted and plain.p.size < 16 * FIRST_POINTS
         slow = level >= SLOW and not (growing and self._costly)
-        heavy = slow and not self.listed and self._strata.rests_on_tails
-        if not (self.stratified or heavy or self._may_hide(level)):
+        heavy = slow and not self.listed and self._strata.needs_aim(plain)
+        if not (self.stratified or heavy or (not level and self._doublings is None)):
             return plain
         if self._sampler is None:
             self.blind |= self._far_tails_matter
             return plain
         aimed = self._aimed.sample(level, FIRST_POINTS << level)
         stratified = self._strata.combined(plain, aimed, sorted(names(*self.formulas)))
-        # Effects that were integrated out are drawn from tables, which are rough in their tails.
-        rough = any(isinstance(block, Marginalising) for block in self._approximations)
-        all_tail |= rough and self._strata.usually_constant
-        self.stratified = all_tail or self._strata.improves(stratified, plain, rough)
+        all_tail |= self._rough and self._strata.usually_constant
+        self.stratified = all_tail or self._strata.improves(stratified, plain, self._rough)
         return stratified if self.stratified else plain
 
     @cached_property
@@ -166,34 +170,35 @@ class Propagation:
     def _strata(self) -> Strata:
         return Strata(self.focus, self._power, self._pilot)
 
-    def _may_hide(self, level: int) -> bool:
-        """Whether a plain sample may show no sign of what it misses. One look is enough."""
-        if level or all(isinstance(formula, Variable) for formula in self._written):
-            return False
+    @cached_property
+    def _doublings(self) -> int | None:
+        """Of the first plain sample, after which it can hide nothing; None if it always may."""
+        pilot = self._pilot
+        if all(isinstance(formula, Variable) for formula in self._written):
+            return 0
+        if any(map(self._is_cut_off, self._blocks)):
+            return None
         # The sample of a chain reaches far into its tails, and a maximum has no kink left.
         written = self.formulas if self._chain else self._written
-        unseen = set() if self._switch_is_seen() else self._fitted.with_point_masses
-        jumps = any(may_stick(formula, unseen) for formula in written)
-        if (jumps and not self.listed) or any(map(self._is_cut_off, self._blocks)):
-            return True
+        jumps = any(may_stick(each, self._fitted.with_point_masses) for each in written)
         # A small block's own sample has heavy tails, which show a smooth rise from afar.
         large = any(len(block.summaries) > MAX_DIMENSIONS for block in self._approximations)
-        return large and self._far_tails_matter
-
-    def _switch_is_seen(self) -> bool:
-        """Whether its one discrete variable is 0 or 1, and a plain sample has both."""
-        own = names(*self._written) & self._fitted.with_point_masses
-        if len(own) != 1 or not own <= self._pilot.values.keys() & self._fitted.discrete:
-            return False
-        p, x = self._pilot.flat(Variable(name := min(own)))
-        return self._fitted.ranges[name] == (0, 1) and len(np.unique(x[p > SEEN])) == 2
+        if self.listed or not jumps:
+            return None if large and self._far_tails_matter else 0
+        if not (large and self._lone):
+            return None
+        unseen, accuracy = Unseen(self._fitted, pilot, sorted(self._ranges)), self._fitted.accuracy
+        needed = unseen.points(
+            self.focus, self._wanted, accuracy(*self._written).allowed, self._rough
+        )
+        return max(ceil(log2(needed / pilot.p.size or 1)), 0) if needed <= MOST_PLAIN else None
 
     @cached_property
     def _far_tails_matter(self) -> bool:
         smooth = self._ranges.keys() - self._fitted.discrete
         smooth -= {name for name, module in self._modules.items() if module._stepwise}
         ranges = {name: self._ranges[name] for name in smooth}
-        return bool(ranges) and self._strata.far_tails_matter(ranges)
+        return bool(ranges) and self._strata.far_tails_matter(ranges, self._slight)
 
     def _is_cut_off(self, block: BlockSamples | StandardNormal) -> bool:
         """Whether it has an unbounded count whose candidates stop while they have some chance."""

@@ -17,6 +17,7 @@ from gridbayes.inference.sample import MOMENT_TARGET, WeightedSample, pooled
 from gridbayes.numerics.resampling import quantiles, systematic
 
 TAIL = 0.02  # the chance on each side that is left to the aimed points
+SETTLED = 5e-3  # the relative error of a moment from which more plain points cost less than aim
 UNSEEN = MOMENT_TARGET / 10  # the share of a moment that a plain sample may miss outright
 FAR = np.array([-8, -7, -6, -5, 5, 6, 7, 8])  # sds: past any plain sample, and out to 1e-15
 FAR_CHANCES = np.exp(-(FAR**2) / 2) / np.sqrt(2 * np.pi)
@@ -36,7 +37,15 @@ class Strata:
         self.usually_constant = bool(self._low == self._high)
         parts = [p * self.size(x - self._centre, k) / len(p) for k in range(power + 1)]
         self._inner = [part[~self._is_tail(x)].sum() for part in parts]  # of each moment
-        self.rests_on_tails = bool(self._inner[-1] <= parts[-1].sum() / 2)
+        self._rough = bool(self._inner[-1] <= parts[-1].sum() / 2)
+
+    def needs_aim(self, plain: WeightedSample) -> bool:
+        """Whether the highest moment rests on the tails, and no plain sample has yet settled it."""
+        if self._rough:
+            p, x = plain.flat(self._quantity)
+            value, error = pooled(np.vecdot(p, self.size(x - self._centre)))
+            self._rough = not error < SETTLED * value
+        return self._rough
 
     def size(self, deviation: Array, power: int | None = None) -> Array:
         """A power of a deviation, kept from overflowing."""
@@ -85,20 +94,21 @@ class Strata:
             return rough or (not plain.exact and ours.value > theirs.value)
         return ours.error < theirs.error
 
-    def far_tails_matter(self, ranges: Mapping[str, Range]) -> bool:
+    def far_tails_matter(self, ranges: Mapping[str, Range], slight: float) -> bool:
         """Whether, were these variables jointly Normal, the mean would owe much to their far tails.
 
         Some of the pilot's points are pushed far out, along their regression on each variable and
         on each formula whose sign makes a jump or a kink.
         """
-        used, kinks = sorted(names(self._quantity)), switches(self._quantity)
-        p, x, *columns = self._pilot.flat(self._quantity, *map(Variable, used), *kinks)
-        allowed = FAR_SHARE * np.vdot(p, abs(x - self._centre)) / len(p)
+        used = sorted(names(self._quantity))
+        p, x, *columns = self._pilot.flat(self._quantity, *map(Variable, used))
+        allowed = max(FAR_SHARE * np.vdot(p, abs(x - self._centre)) / len(p), slight)
         picks = systematic(p, REGRESSED)
-        points = {name: column.flat[picks] for name, column in zip(used, columns, strict=False)}
+        points = {name: column.flat[picks] for name, column in zip(used, columns, strict=True)}
+        kinks = (evaluate(kink, points) for kink in switches(self._quantity))
         transforms = {name: Transform(*ranges[name]) for name in used if name in ranges}
         free = {name: t.unconstrain(points[name]) for name, t in transforms.items()}
-        guides = np.array([*free.values(), *(c.flat[picks] for c in columns[len(used) :])], ndmin=2)
+        guides = np.array([*free.values(), *kinks], ndmin=2)
         guides = (guides - guides.mean(axis=1)[:, None]) / guides.std(axis=1)[:, None]
         guides, some = guides[np.isfinite(guides).all(axis=1)], np.s_[:: REGRESSED // PUSHED]
         pushes = FAR[:, None, None] - guides[:, some]  # [distance, guide, point]

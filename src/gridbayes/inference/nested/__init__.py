@@ -21,7 +21,9 @@ subsample       a few values of θ that stand for the `outer` sample
 
 Other questions:
 
+joint           samples of θ with some inner parameters
 scores          evenly spread draws, turned to where a formula changes most
+streaming       many more of them, where no such directions stand out
 product_form    maxima and sums over labels, which are independent given θ
 tails           rare events
 """

@@ -12,14 +12,13 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.formula.program import Program
-from gridbayes.formula.tree import Operation, Value, Variable, names
+from gridbayes.formula.tree import Operation, Value, names
 from gridbayes.inference.approximation import REDUCED, Reduction
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested.integral import Sampler, batches
-from gridbayes.inference.nested.scores import active_subspace, scores
 from gridbayes.inference.product import nested_scores
 from gridbayes.inference.sample import WeightedSample
-from gridbayes.numerics.lattice import MAX_DIMENSIONS, REPLICATES
+from gridbayes.numerics.lattice import GOLDEN, MAX_DIMENSIONS, REPLICATES
 from gridbayes.numerics.special import ndtr
 from gridbayes.numerics.threads import in_order
 
@@ -27,7 +26,9 @@ NODES = 16  # for each of a label's coordinates, at each of `DRAWS` draws of wha
 DRAWS, PICKS = 16, 32  # and the picks of the result at each of those
 ALONE = 4  # times as many nodes and picks, where nothing but θ is shared
 PILOT, FIRST_SIZE = 32, 256  # values of θ in each replicate, or `ALONE` times that if θ is wide
+MOST_SHARED = 2  # coordinates beside θ, which a lattice of `DRAWS` points can cover
 DROPPED = 5e-5  # the chance, in the pilot, that the largest is among those that are then left out
+TIE = 1e-11  # of a value: far above its rounding, and far below any target
 MAX_COUNT = 1024  # of a sum of whole numbers, which is found exactly
 LAST_TERM = 2e-3  # in sds: the most, on average, for a series to be cut off there
 MAX_WORK, MAX_POINTS = 2**27, 2**23  # nodes and picks in one sample; some seconds
@@ -44,8 +45,9 @@ def reductions(
 ) -> Iterator[Reduction] | None:
     """As `Marginalising.reductions`. A pilot shows whether it serves, and which operands matter."""
     product = _Product(sampler_of, op, operands, beside)
-    # A sum of Normal effects, which alone share more than θ, varies in only one direction.
-    if not product.apart or (op is np.add and len(product.shared)):
+    # Only Normal effects share more than θ. Their sum varies in one direction, and if they share
+    # many then those make most of the noise. A plain sample does better in both cases.
+    if not product.apart or len(product.shared) > (0 if op is np.add else MOST_SHARED):
         return None
     _, mean, means, chances = product.read(outer, PILOT, 1)
     if not np.isfinite(mean).all() or (op is np.add and not chances.mean() < LAST_TERM):
@@ -100,9 +102,7 @@ class _Product:
         draws <<= max((size // points).bit_length() - 1, 0)  # where θ has few values
         p, shared = np.repeat(weights, draws, axis=1), np.empty((0, weights.size, draws))
         if d := len(self.shared):
-            focus = [*self._operands, *map(Variable, self._beside)]
-            active = active_subspace(sampler, point, focus, self.shared)
-            shared, spread = scores(points, draws, d, active)
+            shared, spread = nested_scores(points, draws, d, seed=2)
             shared, p = shared.reshape(d, -1, draws), p * spread.reshape(p.shape)
         p /= p.sum(axis=1, keepdims=True)
         own, shares = nested_scores(p.shape[1], nodes, self._each, seed=3)
@@ -149,11 +149,15 @@ class _Product:
 def _largest(x: Array, p: Array, z: Array) -> tuple[Array, Array, Array]:
     """Of independent x[point, operand, node]: its value at scores z, its mean, and who has it."""
     (n, operands, nodes), rows = x.shape, np.arange(len(x))[:, None]
-    if not (x[..., 1:] >= x[..., :-1]).all():
-        order = np.argsort(x, axis=2) + nodes * np.arange(n * operands).reshape(n, -1, 1)
-        x, p = x.take(order), p.take(order)
+    keys = x
+    if (x[..., 1:] == x[..., :-1]).any():  # ties go by evenly spread lots, which shares them fairly
+        lots = np.random.default_rng(z[0, :1].view(np.uint32)).random((n, operands, 1))
+        keys = x + TIE * (abs(x) + np.ptp(x)) * ((lots + GOLDEN * np.arange(nodes)) % 1)
+    if not (keys[..., 1:] >= keys[..., :-1]).all():
+        order = np.argsort(keys, axis=2) + nodes * np.arange(n * operands).reshape(n, -1, 1)
+        keys, x, p = keys.take(order), x.take(order), p.take(order)
     falls = 1 - p / np.cumsum(p, axis=2)  # of a distribution function, on the way down past a node
-    order = np.argsort(x.reshape(n, -1), axis=1)[:, ::-1] + operands * nodes * rows
+    order = np.argsort(keys.reshape(n, -1), axis=1)[:, ::-1] + operands * nodes * rows
     for kept in (operands * nodes // 4, None):  # the lower nodes seldom have any chance
         below = np.cumprod(falls.take(order[:, :kept]), axis=1)
         if below[:, -1].max() < 1e-7:

@@ -19,37 +19,32 @@ from gridbayes.inference.nested.integral import Sampler
 from gridbayes.inference.product import nested_scores
 
 ACTIVE = 2  # directions; a lattice in more has too few draws for each value of θ
-INACTIVE = 0.2  # the most of the gradients' squared length that may lie in the others
-IN_STEP = 16  # coordinates of one lattice; among many more, some pairs would move together
+INACTIVE = 0.02  # the most of the gradients' squared length that may lie in the others
 PROBED = 2**20  # numbers that are drawn to find the gradients, at one value of θ or at several
 
 
-def active_subspace(
-    draw: Sampler, point: Point, formulas: Sequence[Value], among: Array | None = None
-) -> Array | None:
-    """[coordinate, direction], `among` some coordinates or all; None if there are too many."""
+def active_subspace(draw: Sampler, point: Point, formulas: Sequence[Value]) -> Array | None:
+    """[coordinate, direction]; None if there are too many."""
     dimensions = draw.dimensions
-    moving = np.arange(dimensions) if among is None else among
-    if len(moving) <= ACTIVE or dimensions * len(moving) > 32 * PROBED:
+    if dimensions <= ACTIVE or dimensions**2 > 32 * PROBED:
         return None
+    moving = np.arange(dimensions)
     size, rng = len(next(iter(point.values()), [0])), np.random.default_rng(0)
-    picks = rng.permutation(size)[: 1 + PROBED // dimensions // len(moving)]
-    normal = np.repeat(rng.standard_normal((dimensions, len(picks), 1)), len(moving) + 1, axis=2)
-    normal[moving, :, np.arange(len(moving)) + 1] -= np.sign(normal[moving, :, 0])
+    picks = rng.permutation(size)[: 1 + PROBED // dimensions**2]
+    normal = np.repeat(rng.standard_normal((dimensions, len(picks), 1)), dimensions + 1, axis=2)
+    normal[moving, :, moving + 1] -= np.sign(normal[..., 0])
     point = {name: x[picks] for name, x in point.items()}
     values = {name: x[:, None] for name, x in point.items()} | draw(point, normal)
     slopes = []
     for part in dict.fromkeys(part for f in formulas for part in _smooth_parts(f, values)):
         x = np.broadcast_to(evaluate(part, values), normal.shape[1:])
-        slope = np.nan_to_num(
-            (x[:, :1] - x[:, 1:]) * np.sign(normal[moving, :, 0]).T, False, 0, 0, 0
-        )
+        slope = np.nan_to_num((x[:, :1] - x[:, 1:]) * np.sign(normal[..., 0]).T, False, 0, 0, 0)
         slopes.append(slope / (np.linalg.norm(slope) or 1))
     if not np.any(slopes):
         return None
     _, sizes, directions = np.linalg.svd(np.vstack(slopes), full_matrices=False)
     serves = np.square(sizes[ACTIVE:]).sum() <= INACTIVE * np.square(sizes).sum()
-    return directions[:ACTIVE].T if serves or among is not None else None
+    return directions[:ACTIVE].T if serves else None
 
 
 def _smooth_parts(value: Value, known: Point) -> Iterator[Formula]:
@@ -68,13 +63,6 @@ def _is_smooth(part: Formula) -> bool:
 
 def scores(points: int, draws: int, dimensions: int, active: Array | None) -> tuple[Array, Array]:
     """Scores [dimension, replicate, point, draw], and their weights."""
-    if active is None and dimensions > 2 * IN_STEP:  # by Latin supercube sampling
-        first, weights = nested_scores(points, draws, IN_STEP, seed=2)
-        rng, normal = np.random.default_rng(0), np.empty((dimensions, *weights.shape))
-        for part in np.array_split(normal, range(IN_STEP, dimensions, IN_STEP)):
-            part[:] = first[: len(part)]
-            first = first[:, :, rng.permutation(points)][..., rng.permutation(draws)]
-        return normal, weights
     if active is None:
         return nested_scores(points, draws, dimensions, seed=2)
     leading, weights = nested_scores(points, draws, active.shape[1], seed=2)
