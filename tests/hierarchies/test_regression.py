@@ -29,3 +29,9 @@ def test_a_repeated_or_empty_term_changes_no_residual():
     assert Ridge(padded, WEIGHTS).residuals(Y) == pytest.approx(
         Ridge(plain, WEIGHTS).residuals(Y), abs=1e-3
     )
+
+
+def test_calibrated_weights_give_the_fitted_total():
+    totals = RNG.normal(size=6)
+    weights = Ridge(TERMS, WEIGHTS, PENALTIES).calibration(totals)
+    assert Y @ weights == pytest.approx(least_squares(WEIGHTS) @ totals)

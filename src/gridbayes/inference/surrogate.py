@@ -6,8 +6,10 @@ prior stays exact. Each round's points are drawn from the last round's tempered 
 that polynomial before they help to fit the next. Points are u[point, dimension], unconstrained.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -16,14 +18,13 @@ from gridbayes.families.transform import Transform
 from gridbayes.formula.program import Program
 from gridbayes.formula.tree import Formula, Value, Variable
 from gridbayes.inference.density import Density
-from gridbayes.inference.importance.proposal import Component
-from gridbayes.inference.response_surface import POINTS_PER_TERM, fit_polynomial
+from gridbayes.inference.importance.proposal import Component, Proposal
+from gridbayes.inference.importance.sampling import MAX_WORK, ImportanceSample
+from gridbayes.inference.response_surface import POINTS_PER_TERM, Polynomial, fit_polynomial
 from gridbayes.inference.sample import MOMENT_TARGET
 from gridbayes.model.block import Block
-from gridbayes.numerics.lattice import REPLICATES, lattice
 from gridbayes.numerics.polynomials import total_degree
 from gridbayes.numerics.resampling import inclusion_chances, thin
-from gridbayes.numerics.special import ndtri
 
 TOLERANCE = 0.7 * MOMENT_TARGET  # in sds; the sample's own error is independent, and under 0.6
 QUANTILE_UNIT = 3.3  # 1 over a Normal's density at its 5% quantile, and 3 times the target
@@ -31,12 +32,13 @@ QUANTILE_UNIT = 3.3  # 1 over a Normal's density at its 5% quantile, and 3 times
 # point lies near the peak, and the power must be lower.
 TEMPERING = (0.1, 0.2, 0.3, 0.4, 0.4, 0.4)
 FURTHEST = 20.0  # sds, beyond which a point counts no more in an sd
-MAX_POINTS = 5000  # nor more than a fifth of those that it is to save
+MAX_POINTS = 12_000  # past which the terms are too few to gain from more
 DIRECT = (1500, 3000, 10_000, 25_000, 50_000, 100_000)  # points, by dimension, without a surrogate
 OVERHEAD = 1.2e7  # row evaluations that building one takes
-FAIR_TRIAL, HOPELESS = 4, 0.05  # rounds, and an error from which no polynomial is likely to do
+CONVERGENCE = 2.5  # the error falls as about this power of the points
 GROWTH = 0.7  # of the points so far, that each round adds
-FIRST_CLOUD, CHOICE = 1024, 40  # points are picked from a lattice, with so many for each pick
+# Points are picked from a cloud that doubles each round: a lattice on a Student t around the mode.
+FIRST_CLOUD, CLOUD_NU = 512, 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,52 +66,92 @@ def direct_work(dimensions: int, cost: float) -> float:
     return cost * (1, *DIRECT)[min(dimensions, len(DIRECT))]
 
 
-def worth_emulating(dimensions: int, cost: float) -> bool:
-    return dimensions <= len(DIRECT) and direct_work(dimensions, cost) > OVERHEAD
+def worth_emulating(block: Block, cost: float) -> bool:
+    smooth = not (block.discrete or block.jumps or block.ragged_facts)
+    return (
+        smooth
+        and block.dimensions <= len(DIRECT)
+        and direct_work(block.dimensions, cost) > OVERHEAD
+    )
 
 
-def emulated(block: Block, mode: Component) -> EmulatedBlock | None:
-    """The block with a surrogate likelihood, if one proves faithful around its only mode."""
-    if block.discrete or block.jumps or block.ragged_facts:
-        return None
-    blank = EmulatedBlock(block.nodes, block.observations, block, maxima=block.maxima)
-    prior, d = Density(blank, {}, {}), len(mode.centre)
-    likelihood, bounded = Program(block.log_likelihood), np.array(prior.sides) > 0
-    cloud, (log_proposal, log_prior, heights) = np.empty((0, d)), np.empty((3, 0))
-    size, polynomial = int(POINTS_PER_TERM * len(total_degree(d, 3 if d > 2 else 5))), None
-    errors: list[float] = []
-    while (known := np.count_nonzero(~np.isnan(heights))) < min(MAX_POINTS, DIRECT[d - 1] / 5):
-        size, had = max(size, int(GROWTH * known)), len(cloud) // REPLICATES
-        if not had or len(cloud) < CHOICE * size:
-            scores = ndtri(lattice(2 * had or FIRST_CLOUD, d, had=had))
-            new, logs = mode.place(scores.reshape(d, -1))
-            cloud, log_proposal = np.vstack([cloud, new.T]), np.append(log_proposal, logs)
-            log_prior = np.append(log_prior, prior(new.T))
-            heights = np.append(heights, np.full(len(logs), np.nan))  # until they are picked
+class Emulator:
+    """Fits ever better surrogates around a block's only mode."""
+
+    def __init__(self, block: Block, mode: Component, far: Sequence[Component]) -> None:
+        """Its points also go to any `far` places that are known to matter."""
+        self._blank = EmulatedBlock(block.nodes, block.observations, block, maxima=block.maxima)
+        self._prior, self._likelihood = Density(self._blank, {}, {}), Program(block.log_likelihood)
+        self._mode = replace(mode, share=1.0, tail_weights=(len(mode.centre) / CLOUD_NU,))
+        self._far = list(far)
+        self._known = np.empty((0, len(mode.centre))), np.empty(0), np.empty(0)
+
+    def surrogates(self, cost: float) -> Iterator[EmulatedBlock]:
+        """Each that passes its test, while the budget lasts. `cost` is that of one point."""
+        d, bounded = self._prior.dimensions, np.array(self._prior.sides) > 0
+        size, least = int(POINTS_PER_TERM * len(total_degree(d, 3 if d > 2 else 5))), np.inf
+        polynomial = None
+        for turn in count():
+            size = max(size, int(GROWTH * len(self._known[0])))
+            new, log_volume = self._picked(polynomial, size, turn)
+            true, log_prior = self._evaluate(new)
+            if np.isfinite(true + log_prior).sum() < size / 2:
+                return
+            if polynomial:
+                logs = np.array([true, polynomial.at(new)]) + log_prior + log_volume
+                x = np.array([*self._prior.values(new).values()])
+                if (error := shift_of_figures(x, *np.exp(logs - logs[0].max()))) < TOLERANCE:
+                    emulation = Formula(polynomial, _free(self._blank))
+                    yield replace(self._blank, emulation=emulation, error=error)
+                least, spent = min(least, error, 1), len(self._known[0])
+                needed = spent * max(least / TOLERANCE, 1) ** (1 / CONVERGENCE)
+                if needed > MAX_POINTS or (needed * cost > MAX_WORK and needed > 2 * spent):
+                    return
+            u, heights, posterior = self._known
+            try:
+                polynomial = fit_polynomial(
+                    u, heights, posterior - posterior.max(), bounded, self._mode, last=polynomial
+                )
+            except np.linalg.LinAlgError:
+                return
+
+    def attend_to(self, far: Sequence[Component]) -> None:
+        """Have later surrogates fitted and tested in these places too."""
+        self._far += far
+        self._evaluate(np.vstack([around(place, 1.5) for place in far]))
+
+    def _evaluate(self, u: Array) -> tuple[Array, Array]:
+        """The log likelihood and the log prior, which are kept for later fits."""
+        true, log_prior = np.fmax(self._likelihood(self._prior.values(u)), -np.inf), self._prior(u)
+        used, (points, heights, posterior) = np.isfinite(true + log_prior), self._known
+        self._known = (
+            np.vstack([points, u[used]]),
+            np.append(heights, true[used]),
+            np.append(posterior, (true + log_prior)[used]),
+        )
+        return true, log_prior
+
+    def _picked(self, polynomial: Polynomial | None, size: int, turn: int) -> tuple[Array, Array]:
+        """Fresh points by the tempered posterior, and the log volume that each stands for."""
+        proposal = Proposal.of([self._mode, *self._far], FIRST_CLOUD)
+        sizes = proposal.sizes << turn
+        cloud = ImportanceSample.draw(self._prior, proposal, sizes, sizes // 2 * bool(turn))
+        u, log_prior = cloud.u.reshape(len(cloud.u), -1), cloud.log_joint.ravel()
+        log_volume = (cloud.log_volume - np.log(sizes)[cloud.owner]).ravel()
         if polynomial:
-            guess = np.fmax(polynomial.at(cloud) + log_prior, -np.inf)
+            guess = polynomial.at(u.T) + log_prior
         else:
-            guess = np.where(log_prior > -np.inf, mode.log_density(cloud.T, spread=1.0), -np.inf)
-        tempered = np.exp(TEMPERING[d - 1] * (guess - guess.max()) - log_proposal)
-        chances = inclusion_chances(tempered * np.isnan(heights), size)
-        if len(picks := thin(chances)) < size / 2:
-            return None
-        point = prior.values(cloud[picks])
-        heights[picks] = np.fmax(likelihood(point), -np.inf)
-        if polynomial:
-            log_volume = -np.log(chances[picks]) - log_proposal[picks] - guess.max()
-            true = np.exp(heights[picks] + log_prior[picks] + log_volume)
-            found = np.exp(guess[picks] + log_volume)
-            errors.append(error := shift_of_figures(np.array([*point.values()]), true, found))
-            if error < TOLERANCE:
-                return replace(blank, emulation=Formula(polynomial, _free(block)), error=error)
-            if len(errors) >= FAIR_TRIAL and not min(errors) < HOPELESS:
-                return None
-        if (used := np.isfinite(heights)).sum() < size / 2:
-            return None
-        drop = (heights + log_prior)[used] - (heights + log_prior)[used].max()
-        polynomial = fit_polynomial(cloud[used], heights[used], drop, bounded, mode)
-    return None
+            guess = np.log(log_prior > -np.inf) - np.square(self._mode.whiten(u)).sum(axis=0) / 2
+        tempered = TEMPERING[len(u) - 1] * guess + log_volume
+        chances = inclusion_chances(np.nan_to_num(np.exp(tempered - tempered.max())), size)
+        picks = thin(chances)
+        return u.T[picks], log_volume[picks] - np.log(chances[picks])
+
+
+def around(place: Component, sds: float) -> Array:
+    """Its centre, and points so far to either side in each direction."""
+    steps = sds * place.basis.T
+    return np.asarray(place.centre + np.vstack([0 * steps[0], steps, -steps]))
 
 
 def _free(block: Block) -> tuple[Value, ...]:

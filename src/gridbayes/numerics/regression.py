@@ -17,24 +17,27 @@ class Ridge:
     """Minimises Σ weight × residual² + Σ penalty × coefficient²."""
 
     def __init__(self, terms: Array, weights: Array, penalties: Array | float = 0.0) -> None:
-        weighted = terms * weights
-        gram = weighted @ terms.T
+        gram = (rooted := terms * np.sqrt(weights)) @ rooted.T
         diagonal = np.einsum("ii->i", gram)
         diagonal += penalties + JITTER * diagonal + 1e-300
         unit = diagonal**-0.5  # high powers differ hugely in size
-        self.terms = terms
-        # [term, point]: the linear map from a response to its coefficients
-        self.solver = (np.linalg.inv(gram * unit * unit[:, None]) * unit * unit[:, None]) @ weighted
+        self._root = np.linalg.inv(np.linalg.cholesky(gram * unit * unit[:, None])) * unit
+        # The terms made orthonormal. The inverse of `gram` itself would lose twice the digits.
+        self.terms, self._weights, self._basis = terms, weights, self._root @ terms
 
     def coefficients(self, y: Array) -> Array:
         """[..., term]"""
-        return np.asarray(y @ self.solver.T)
+        return np.asarray(y * self._weights @ self._basis.T @ self._root)
 
     def residuals(self, y: Array) -> Array:
         """[..., point]: each from the fit to all the other points."""
-        return np.asarray((y - self.coefficients(y) @ self.terms) * self._inflation)
+        return np.asarray((y - y * self._weights @ self._basis.T @ self._basis) * self._inflation)
+
+    def calibration(self, totals: Array) -> Array:
+        """[..., point]: weights on y that give its coefficients times totals[..., term]."""
+        return np.asarray(totals @ self._root.T @ self._basis * self._weights)
 
     @cached_property
     def _inflation(self) -> Array:
-        leverage = np.einsum("ki,ki->i", self.solver, self.terms)
+        leverage = np.einsum("ki,ki->i", self._basis, self._basis) * self._weights
         return np.asarray(1 / np.maximum(1 - leverage, LEAST_SLACK))

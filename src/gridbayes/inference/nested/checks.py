@@ -9,7 +9,7 @@ from gridbayes.inference.importance.proposal import Component
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested.integral import Integral, MarginalBlock
 from gridbayes.inference.nested.outer import Outer
-from gridbayes.inference.surrogate import shift_of_figures
+from gridbayes.inference.surrogate import around, shift_of_figures
 from gridbayes.model.block import Block
 
 RULE_TOLERANCE = 3e-4  # of the log marginal likelihood, at points that are harder than most
@@ -20,13 +20,13 @@ CHECKED, CHECK_WORK = (12, 128), 1e5
 
 def around_mode(density: Density, mode: Component) -> tuple[Array, Point]:
     """Weights, and points to either side of the mode in each direction."""
-    u = mode.centre + AROUND * np.vstack([0 * mode.centre, mode.basis.T, -mode.basis.T])
+    u = around(mode, AROUND)
     return np.full(len(u), 1 / len(u)), density.values(u)
 
 
 def typical_points(outer: Outer, cost: int) -> tuple[Array, Point]:
     size = int(np.clip(CHECK_WORK / cost, *CHECKED))
-    population = outer.population(0)
+    population = outer.population(outer.coarsest)
     assert population
     weights, point = population.independent(size)
     return weights.ravel() / len(weights), point

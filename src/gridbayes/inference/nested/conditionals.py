@@ -6,6 +6,7 @@ Arrays are [row, N]: one row for each member of a group, and N values of θ.
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -16,11 +17,13 @@ from gridbayes.formula.operations import rule_of
 from gridbayes.formula.tree import Formula, Value
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested.rules import HERMITE_SIZES, Trapezoid, rule
-from gridbayes.numerics.special import ndtr
+from gridbayes.numerics.special import ndtr, ndtri
 
 Link = Callable[[Array], Array]  # monotone, on arrays [..., row, N]
 
 GENTLE = 1.0  # a scale under which a link is nearly a polynomial, and a short rule will do
+BEYOND = 10  # times what a rule's last node holds: what may lie past it, in a tail like a power's
+KNOTS = np.linspace(-6, 6, 41)  # normal scores, between which many draws from one table are splined
 
 
 class Distributions(Protocol):
@@ -39,7 +42,11 @@ class Distributions(Protocol):
 class Conditionals(Distributions, Protocol):
     @property
     def error(self) -> Array:
-        """The most that a conditional probability or moment may be out."""
+        """The most that a conditional probability may be out."""
+
+    @property
+    def ends(self) -> Sequence[int]:
+        """The nodes past which a tail is cut off."""
 
     def masses(self) -> tuple[Array, Array]:
         """Values [node, row, N] and their probabilities, from which to take expectations."""
@@ -77,6 +84,14 @@ def linked(formula: Value, unknowns: Set[str]) -> tuple[list[Term], Link | None]
     return terms, link
 
 
+def _cubic(s: Array, *ends: Array | float) -> tuple[Array, Array]:
+    """Hermite's interpolant and its slope, from the values at s = 0 and 1 and then the slopes."""
+    low, high, first, last = ends
+    cube = first + last - 2 * (high - low)
+    square = high - low - first - cube
+    return low + s * (first + s * (square + s * cube)), first + s * (2 * square + 3 * s * cube)
+
+
 def _joined(parts: Sequence[Any], *fields: str) -> list[Array]:
     if len(parts) == 1:
         return [getattr(parts[0], field) for field in fields]
@@ -87,7 +102,7 @@ def _joined(parts: Sequence[Any], *fields: str) -> list[Array]:
 class NormalConditionals:
     centre: Array
     scale: Array
-    error = np.zeros((1, 1))
+    error, ends = np.zeros((1, 1)), ()
 
     def masses(self) -> tuple[Array, Array]:
         (z,), log_weights = rule(len(HERMITE_SIZES) + (-2 if self.scale.max() < GENTLE else 2), 1)
@@ -114,8 +129,12 @@ class TabulatedConditionals:
     @cached_property
     def error(self) -> Array:
         """The running integral is as good as the rule on every other node, if the ends are bare."""
-        ends = (self.p[0] + self.p[-1]) * self.nodes.z[-1] ** 2
+        ends = BEYOND * (self.p[0] + self.p[-1])
         return np.asarray(abs(self.p[::2].sum(axis=0) - 0.5) / 2 + ends)
+
+    @property
+    def ends(self) -> list[int]:
+        return [0, len(self.p) - 1]
 
     def masses(self) -> tuple[Array, Array]:
         return self.centre + self.scale * self.nodes.z[:, None, None], self.p
@@ -125,36 +144,46 @@ class TabulatedConditionals:
         return np.asarray(self.nodes.running @ self.p.reshape(len(self.p), -1))
 
     def interpolated(self, position: Array) -> tuple[Array, Array]:
-        """The running integral and its slope between nodes, by cubic Hermite interpolation."""
-        position = np.clip(position, 0, len(self.p) - 1 - 1e-9)
-        node = position.astype(np.intp)
-        s, size = position - node, self.centre.size
+        """The running integral and its slope between nodes."""
+        position = np.fmin(np.fmax(position, 0), len(self.p) - 1 - 1e-9)
+        node, size = position.astype(np.intp), self.centre.size
         at = node * size + np.arange(size).reshape(self.centre.shape)
-        low, first, last = self._running.take(at), self.p.take(at), self.p.take(at + size)
-        rise = self._running.take(at + size) - low
-        square, cube = 3 * rise - 2 * first - last, first + last - 2 * rise
-        return low + s * (first + s * (square + s * cube)), first + s * (2 * square + 3 * s * cube)
+        ends = (x.take(i) for x, i in product((self._running, self.p), (at, at + size)))
+        return _cubic(position - node, *ends)
 
     def cumulative(self, y: Array) -> tuple[Array, Array]:
         position, pace = self.nodes.position((y - self.centre) / self.scale)
-        below, slope = self.interpolated(np.nan_to_num(position))
+        below, slope = self.interpolated(position)
         return np.where(np.signbit(self.scale), 1 - below, below), slope * pace / abs(self.scale)
 
     def joined(self, parts: Sequence["TabulatedConditionals"]) -> "TabulatedConditionals":
         centre, scale, p = _joined(parts, "centre", "scale", "p")
         return TabulatedConditionals(centre, scale, self.nodes, np.ascontiguousarray(p))
 
-    def standard_quantile(self, levels: Array) -> Array:
-        """z[..., row, N] at which the running integral reaches these levels."""
-        running = np.maximum.accumulate(self._running).reshape(self.p.shape)
-        node = sum(row <= levels for row in running[1:-1])
-        position = node + np.full(np.shape(node), 0.5)
-        for _ in range(4):  # Newton's method, within one step of the rule
-            below, slope = self.interpolated(position)
-            position = np.clip(
-                position + (levels - below) / np.maximum(slope, 1e-300), node, node + 1
-            )
-        return self.nodes.stretch(self.nodes.t[0] + self.nodes.step * position)
+    def standard_quantiles(self, scores: Array) -> Array:
+        """z[row, N, draw] at which the running integral has these normal scores."""
+        if scores.shape[-1] <= len(KNOTS):
+            return self.nodes.stretch(self._inverse(scores)[0])
+        t, slopes = self._inverse(np.broadcast_to(KNOTS, (*scores.shape[:-1], len(KNOTS))))
+        step = KNOTS[1] - KNOTS[0]
+        position = ((scores - KNOTS[0]) / step).clip(0, len(KNOTS) - 1 - 1e-9)
+        knot = position.astype(np.intp)
+        at = knot + len(KNOTS) * np.arange(self.centre.size).reshape(*self.centre.shape, 1)
+        ends = (x.take(at + i) for x in (t, slopes * step) for i in (0, 1))
+        return self.nodes.stretch(_cubic(position - knot, *ends)[0])
+
+    def _inverse(self, scores: Array) -> tuple[Array, Array]:
+        """The rule's coordinate t, which is nearly straight in the score, and its slope."""
+        size, levels = self.centre.size, ndtr(scores.clip(KNOTS[0], KNOTS[-1]))
+        running = self._running.reshape(*self.p.shape, 1)
+        node = (running[1:-1] <= levels).sum(axis=0, dtype=np.int16).astype(np.intp)
+        at = np.array([node, node + 1]) * size + np.arange(size).reshape(*self.centre.shape, 1)
+        ends = ndtri(running.take(at).clip(1e-15, 1 - 1e-15))
+        gap = np.maximum(ends[1] - ends[0], 1e-9)
+        slopes = gap * np.exp(-ends * ends / 2) / (np.sqrt(2 * np.pi) * self.p.take(at))
+        # Slopes under 3 keep the cubic rising, even where rounding has left the table ragged.
+        s, slope = _cubic(((scores - ends[0]) / gap).clip(0, 1), 0, 1, *np.fmin(slopes, 3))
+        return self.nodes.t[0] + self.nodes.step * (node + s), self.nodes.step * slope / gap
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +191,7 @@ class DiscreteConditionals:
     values: Array  # [candidate, row, 1]
     p: Array  # [candidate, row, N]
     centre = scale = error = np.zeros((1, 1))
+    ends = ()
 
     def masses(self) -> tuple[Array, Array]:
         return self.values, self.p
@@ -195,6 +225,10 @@ class MixedConditionals:
     @property
     def error(self) -> Array:
         return self._mean([part.error for part in self.parts])
+
+    @property
+    def ends(self) -> list[int]:
+        return [k * len(part.p) + end for k, part in enumerate(self.parts) for end in part.ends]
 
     def masses(self) -> tuple[Array, Array]:
         values, p = zip(*(part.masses() for part in self.parts), strict=True)

@@ -1,13 +1,14 @@
 """Joint draws of one grouping's effects, given θ."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.formula.program import evaluate
-from gridbayes.formula.tree import take_rows
+from gridbayes.formula.tree import by_row, take_rows
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested import rules
 from gridbayes.inference.nested.placement import ROUGHLY, Placement
@@ -21,8 +22,6 @@ from gridbayes.numerics.special import ndtr
 
 if TYPE_CHECKING:
     from gridbayes.inference.nested.effects import QuadratureIntegral
-
-FINER_TABLES = 6, 24  # labels, past which: the largest of many lies far out in its table
 
 
 class EffectSampler:
@@ -39,14 +38,13 @@ class EffectSampler:
         self.coordinates: Mapping[str, range] = {
             name: range(i, i + self._each) for name, i in firsts.items()
         }
-        self._table = max(integral.table, int(np.searchsorted(FINER_TABLES, len(labels))))
         self.cost = integral.cost_of(self._chunks, len(rules.trapezoid(0).z) * self._each)
         self.draw_cost = self.cost if len(self._effects.continuous) > 1 else 10 * self.dimensions
 
     def __call__(self, point: Point, normal: Array) -> dict[str, Array]:
         (_, n, draws), values = normal.shape, dict[str, Array]()
         for chunk, z in self._by_chunk(normal):
-            values |= self._members(chunk, point, self._draw(chunk.given(point, n), ndtr(z)), draws)
+            values |= self._members(chunk, point, self._draw(chunk.given(point, n), z), draws)
         return values
 
     def weighted(self, point: Point, normal: Array) -> tuple[dict[str, Array], Array]:
@@ -54,16 +52,16 @@ class EffectSampler:
         own, n, values = self._effects.continuous, normal.shape[1], dict[str, Array]()
         log_weights = np.zeros(n)
         for chunk, z in self._by_chunk(normal[..., None]):
-            variables = self._discrete(given := chunk.given(point, n), ndtr(z[-1]))[1]
+            variables = self._discrete(given := chunk.given(point, n), z[-1])[1]
             if own:
                 given = given.fixing(np.array([*variables.values()]))
                 placement, z = given.placed()[0], z[: len(own), ..., 0]
-                steps = np.einsum("qkln,kln->qln", placement.basis, rules.Trapezoid.stretch(z))
+                steps = np.einsum("qkln,kln->qln", placement.basis, rules.trapezoid(0).stretch(z))
                 u, (nodes, logs) = (
                     placement.centre + steps,
                     rules.rule(self._integral.level, len(z)),
                 )
-                shares = given(u[:, None]) - given._log_sum(placement, nodes, logs[None])
+                shares = given(u[:, None]) - given.log_sum(placement, nodes, logs)
                 slopes = np.log(np.cosh(z / rules.BEND)) + (z * z + np.log(2 * np.pi)) / 2
                 log_weights += (shares[0] + slopes.sum(axis=0)).sum(axis=0)
                 variables |= zip(own, u, strict=True)
@@ -80,50 +78,60 @@ class EffectSampler:
         self, chunk: Labels, point: Point, variables: dict[str, Array], draws: int
     ) -> dict[str, Array]:
         """Each member [N, draw], from its plate's variables [label, N × draw]."""
-        inputs, values = {name: x[:, None] for name, x in point.items()}, {}
+        inputs, values = {name: x[:, None] for name, x in point.items()}, dict[str, Array]()
+        own = {name: x.reshape(len(x), -1, draws) for name, x in variables.items()}
         for node in self._effects.nodes:
-            formula = self._effects.formulas[node.name]
-            for i, label in enumerate(chunk.labels):
-                own = {name: x[i].reshape(-1, draws) for name, x in variables.items()}
-                values[node.members[label]] = evaluate(take_rows(formula, label), inputs | own)
+            formula, labels = self._effects.formulas[node.name], chunk.labels.tolist()
+            if by_row(formula):  # its bounds differ by label
+                each = (inputs | {name: x[i] for name, x in own.items()} for i in count())
+                found: Iterable[Array] = map(
+                    evaluate, (take_rows(formula, k) for k in labels), each
+                )
+            else:
+                found = evaluate(formula, inputs | own)
+            values |= zip((node.members[label] for label in labels), found, strict=True)
         return values
 
-    def _discrete(self, given: Given, levels: Array) -> tuple[Array, dict[str, Array]]:
-        """The candidates at levels[label, N, draw], and the discrete effects [label, N × draw]."""
-        picks = np.zeros(levels.shape, int)
+    def _discrete(self, given: Given, scores: Array) -> tuple[Array, dict[str, Array]]:
+        """The candidates at scores[label, N, draw], and the discrete effects [label, N × draw]."""
+        picks = np.zeros(scores.shape, int)
         if not (nodes := self._effects.discrete):
             return picks, {}
+        levels = ndtr(scores)
         for running in np.cumsum(self._integral.shares(given), axis=0)[:-1]:
             picks += running[..., None] < levels
         chosen = candidates(self._effects, self._integral.level)[:, picks.reshape(len(picks), -1)]
         return picks, {node.name: x for node, x in zip(nodes, chosen, strict=True)}
 
-    def _draw(self, given: Given, levels: Array) -> dict[str, Array]:
-        """Each variable [label, N × draw], from uniform levels[step, label, N, draw]."""
-        (picks, variables), own = self._discrete(given, levels[-1]), self._effects.continuous
+    def _draw(self, given: Given, scores: Array) -> dict[str, Array]:
+        """Each variable [label, N × draw], from normal scores[step, label, N, draw]."""
+        (picks, variables), own = self._discrete(given, scores[-1]), self._effects.continuous
         if not own:
             return variables
         each, picks = self._integral.each_candidate(given), picks.reshape(len(picks), -1)
         u = np.zeros((len(own), *picks.shape))
         for candidate in np.flatnonzero(np.bincount(picks.ravel())):
-            np.copyto(u, self._continuous(each[candidate], levels), where=picks == candidate)
+            np.copyto(u, self._continuous(each[candidate], scores), where=picks == candidate)
         return variables | dict(zip(own, u, strict=True))
 
-    def _continuous(self, given: Given, levels: Array) -> Array:
+    def _continuous(self, given: Given, scores: Array) -> Array:
         """[effect, label, N × draw]"""
-        effects, (_, labels, n, draws) = self._effects, levels.shape
-        by_draw, rule_levels = np.repeat(np.arange(n), draws), (self._table, self._integral.level)
+        effects, (_, labels, n, draws) = self._effects, scores.shape
+        by_draw, rule_levels = (
+            np.repeat(np.arange(n), draws),
+            (self._integral.table, self._integral.level),
+        )
         placement = given.placed(settled=ROUGHLY)[0].triangular(
             list(range(len(effects.continuous)))
         )
         for j in range(len(effects.continuous)):
             table = given.tabulated(placement, j, rule_levels)
             if table.p.shape[-1] < n * draws:  # so far, one table has served all of a θ's draws
-                z = np.moveaxis(table.standard_quantile(np.moveaxis(levels[j], -1, 0)), 0, -1)
+                z = table.standard_quantiles(scores[j])
                 placement = Placement(*(x[..., by_draw] for x in placement))
                 given = given.at(by_draw) if len(effects.continuous) > 1 else given
             else:
-                z = table.standard_quantile(levels[j].reshape(labels, -1))
+                z = table.standard_quantiles(scores[j].reshape(labels, -1, 1))
             centre = placement.centre + placement.basis[:, 0] * z.reshape(labels, -1)
             placement = Placement(centre, placement.basis[:, 1:])
         return placement.centre

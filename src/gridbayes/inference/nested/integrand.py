@@ -5,7 +5,7 @@ computed once for each θ, and factors that are the same on all of a label's row
 over those rows. A Poisson regression then costs one pass over its rows, however many nodes it has.
 """
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from functools import partial
 from itertools import filterfalse, product
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.formula.affine import structure_of
 from gridbayes.formula.pieces import weighted_pieces
 from gridbayes.formula.program import Program
 from gridbayes.formula.tree import (
@@ -24,6 +25,7 @@ from gridbayes.formula.tree import (
     arrays,
     by_row,
     names,
+    parts,
     softplus,
     summands,
     take_rows,
@@ -33,6 +35,7 @@ from gridbayes.inference.latent import Point, on_rows
 from gridbayes.model.groups import distinct_rows
 from gridbayes.numerics.batched import SumByLabel
 
+FINITE = np.add, np.subtract, np.negative, np.square, softplus  # of a finite effect
 MAX_PRODUCTS = 8  # beyond this many, multiplying a formula out costs more than it saves
 
 
@@ -72,17 +75,20 @@ def alike_labels(factors: Sequence[Factor], labels: int) -> tuple[Array, Array]:
 class Integrand:
     def __init__(self, factors: Sequence[Factor], effects: Set[str], labels: Array) -> None:
         self.labels = len(labels)
+        self._effects = effects
         self._own = set(effects)  # variables with a value for each label
         self._given: dict[str, tuple[Value, Program, Callable[[Array], Array] | None]] = {}
         self.rows = self.rows_per_node = 0
-        terms = []
+        terms: list[Value] = []
         for term, codes, weights in (factor.of_labels(labels) for factor in factors):
             if len(codes):
                 self._codes, self._total = codes, SumByLabel(codes, self.labels, axis=-2)
                 constant, pieces = weighted_pieces(term, weights)
                 terms += [self._summed_free(constant), *(self._summed(*piece) for piece in pieces)]
                 self.rows += len(codes)
-        self._program = Program(add(terms))
+        self._coefficients: dict[str, Program] = {}
+        total = self._collected(add(terms))
+        self._program, self._needed = Program(total), names(total) - effects
 
     def given(self, point: Point, n: int) -> dict[str, Array]:
         """All that depends on θ alone, as arrays [label or row, N or 1]."""
@@ -90,11 +96,42 @@ class Integrand:
         for name, (formula, program, by_label) in self._given.items():
             value = on_rows(program(point), formula).T
             values[name] = by_label(value) if by_label else value
-        return values
+        values |= {name: program(values) for name, program in self._coefficients.items()}
+        return {name: values[name] for name in self._needed}
 
     def __call__(self, given: Mapping[str, Array], effects: Mapping[str, Array]) -> Array:
         """[node, label, N]"""
         return np.asarray(np.fmax(self._program({**given, **effects}), -np.inf))
+
+    def _collected(self, total: Value) -> Value:
+        """With like terms as one, whose coefficient is then computed once for all the nodes."""
+        alike: dict[Hashable, list[tuple[Value, Value, Value]]] = {}
+        for term in summands(total):
+            coefficient, own = self._factored(term)
+            alike.setdefault(structure_of(own), []).append((coefficient, own, term))
+        terms: list[Value] = []
+        for coefficients, (own, *_), whole in (zip(*same, strict=True) for same in alike.values()):
+            if names(coefficient := add(coefficients)):
+                self._coefficients[name := f"coefficient {len(terms)}"] = Program(coefficient)
+                coefficient = Variable(name)
+            may_be_infinite = any(part.op not in FINITE for part in parts(own) if part.args)
+            guarded = may_be_infinite and any(part.op is times for part in parts(add(whole)))
+            terms.append(apply(times if guarded else np.multiply, coefficient, own))
+        return add(terms)
+
+    def _factored(self, term: Value) -> tuple[Value, Value]:
+        """The factors that are free of the effects, and the others."""
+        if names(term).isdisjoint(self._effects):
+            return term, 1.0
+        if term.op is times and names(term.args[0]).isdisjoint(self._effects):
+            coefficient, own = self._factored(term.args[1])
+            return times(term.args[0], coefficient), own
+        if term.op in (np.multiply, np.divide):
+            (a, x), (b, y) = map(self._factored, term.args)
+            return apply(term.op, a, b), x if term.op is np.divide and not names(y) else apply(
+                term.op, x, y
+            )
+        return 1.0, term
 
     def _is_free(self, value: Value) -> bool:
         return names(value).isdisjoint(self._own)

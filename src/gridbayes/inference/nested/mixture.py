@@ -13,6 +13,7 @@ from gridbayes.belief import Array
 from gridbayes.inference.nested import controls
 from gridbayes.inference.nested.atoms import opened
 from gridbayes.inference.nested.conditionals import (
+    BEYOND,
     Conditionals,
     DiscreteConditionals,
     Distributions,
@@ -27,6 +28,7 @@ from gridbayes.numerics.special import ndtri
 CHANCES = np.array(list(LEVELS.values()))[:, None]
 SCORES = ndtri(CHANCES)
 CLOSE = 0.02  # in normal scores: from here one step of Newton's method is exact enough
+CLOSE_IF_LINKED = 0.002  # since `exp` can make much of a step that is slight on the log scale
 MAX_STEPS = 60
 NOISY = 0.5  # of its target: the error from which a figure gets a control variate
 
@@ -44,15 +46,18 @@ def mixture_summaries(of: Conditionals, over: Subsample, link: Link | None) -> R
     """Of link(y): its mean, its sd and the standard quantiles."""
     rough = abs(over.expected(of.error)).mean(axis=-1)
     plain = _conditional_moments(of, None)
-    mean, sd, _ = _conditional_moments(of, link) if link else plain
-    moments = _moments(over, mean, sd, rough)
+    mean, sd, _, cut_off = _conditional_moments(of, link) if link else plain
+    moments = _moments(over, mean, sd)
+    lost = BEYOND * abs(over.expected(cut_off)).mean(axis=-1) / (2 * moments[0, 1] + 1e-300)
+    moments[3] = moments[0, 1] * rough + lost
+    near = CLOSE_IF_LINKED if link else CLOSE
     if isinstance(of, DiscreteConditionals):
         found = _discrete_quantiles(of, over)
         quantiles = np.array([found, *[0 * found] * 3])
     elif smooth := opened(of, moments[0, 1]):
-        quantiles = _mapped(_continuous_quantiles(smooth, over, plain, rough), smooth.closed)
+        quantiles = _mapped(_continuous_quantiles(smooth, over, plain, rough, near), smooth.closed)
     else:
-        quantiles = _continuous_quantiles(of, over, plain, rough)
+        quantiles = _continuous_quantiles(of, over, plain, rough, near)
     quantiles = _mapped(quantiles, link) if link else quantiles
     return Reading(*np.concatenate([moments, quantiles], axis=1))
 
@@ -66,18 +71,19 @@ def _mapped(quantiles: Array, link: Link) -> Array:
 
 
 def _conditional_moments(of: Conditionals, link: Link | None) -> Array:
-    """[mean, sd or skewness, row, N]"""
+    """[mean, sd, skewness or the variance at the rule's ends, row, N]"""
     if link is None and isinstance(of, NormalConditionals):
-        return np.array(np.broadcast_arrays(of.centre, of.scale, 0))
+        return np.array(np.broadcast_arrays(of.centre, of.scale, 0, 0))
     y, p = of.masses()
     x = y if link is None else np.where(p > 0, link(y), 0.0)
     mean = (p * x).sum(axis=0)
     squares = p * np.square(x := x - mean)
     sd = np.sqrt(squares.sum(axis=0))
-    return np.array([mean, sd, np.nan_to_num(np.einsum("k...,k...->...", squares, x) / sd**3)])
+    skewness = np.nan_to_num(np.einsum("k...,k...->...", squares, x) / sd**3)
+    return np.array([mean, sd, skewness, squares[list(of.ends)].sum(axis=0)])
 
 
-def _moments(over: Subsample, mean: Array, sd: Array, rough: Array) -> Array:
+def _moments(over: Subsample, mean: Array, sd: Array) -> Array:
     """A `Reading` of the mean and the sd."""
     # About a typical mean, or rounding would give an error to a value that is certain or near 1e9.
     origin = np.nan_to_num(mean[:, over.weights[0].argmax()])
@@ -94,7 +100,7 @@ def _moments(over: Subsample, mean: Array, sd: Array, rough: Array) -> Array:
     spread = np.sqrt(np.maximum(variances.mean(axis=1), 0))
     errors = np.array([replicate_error(np.array([means, variances]), axis=2), noise])
     errors[:, 1] /= 2 * spread + 1e-300
-    return np.array([[origin + shift, spread], *errors, [spread * rough] * 2])
+    return np.array([[origin + shift, spread], *errors, [0 * spread] * 2])
 
 
 def mixture_quantiles(
@@ -104,12 +110,12 @@ def mixture_quantiles(
 
     Where the search fails the chance is NaN.
     """
-    y, below, density = _near_quantiles(of, expected)
+    y, below, density = _near_quantiles(of, expected, CLOSE)
     return y, expected(below), expected(density)
 
 
 def _near_quantiles(
-    of: Distributions, expected: Callable[[Array], Array]
+    of: Distributions, expected: Callable[[Array], Array], near: float
 ) -> tuple[Array, Array, Array]:
     """The same before averaging. By Newton's method on the normal score, inside a bracket."""
     # A robust first guess, since the conditionals' own moments may have heavy tails over θ.
@@ -121,7 +127,7 @@ def _near_quantiles(
     for _ in range(MAX_STEPS):
         below, density = of.cumulative(y[..., None])
         step, short = _newton_step(expected(below), expected(density))
-        if ((close := abs(short) < CLOSE) | np.isnan(short)).all():
+        if ((close := abs(short) < near) | np.isnan(short)).all():
             break
         low, high, stride = np.where(short > 0, y, low), np.where(short > 0, high, y), 2 * stride
         inside = (y + step >= low) & (y + step <= high) & (abs(step) < stride)
@@ -139,7 +145,7 @@ def _newton_step(below: Array, density: Array) -> tuple[Array, Array]:
 
 
 def _continuous_quantiles(
-    of: Distributions, over: Subsample, moments: Array, rough: Array
+    of: Distributions, over: Subsample, moments: Array, rough: Array, near: float
 ) -> Array:
     """A `Reading` of them."""
 
@@ -150,14 +156,14 @@ def _continuous_quantiles(
         values = y + np.nan_to_num(step, posinf=0, neginf=0)
         return np.array([values, *np.nan_to_num(errors, nan=np.inf)])
 
-    y, *at_y = _near_quantiles(of, over.expected)
+    y, *at_y = _near_quantiles(of, over.expected, near)
     found, noise = over.expected(x := np.array(at_y)), over.error(x)
     first = reading()
     width = (y[-1] - y[0]) / (SCORES[-1] - SCORES[0])
     rows = np.flatnonzero((first[2] > NOISY * QUANTILE_TARGET * width).any(axis=0))
     if not len(rows) or over.is_whole:
         return first
-    (mean, sd, skewness), middle, unit = moments[:, rows], y[1, rows, None], width[rows, None]
+    (mean, sd, skewness, _), middle, unit = moments[:, rows], y[1, rows, None], width[rows, None]
     skewness = over.expected(skewness).mean(axis=1)
     control = controls.chances((y[:, rows] - middle.T) / unit.T, skewness)
     x = np.concatenate([x[0][:, rows], x[1][:, rows] * unit])

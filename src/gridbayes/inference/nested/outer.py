@@ -1,7 +1,9 @@
 """The outer parameters θ of a nested posterior, as ever larger samples and subsamples."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import count, islice
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from gridbayes.inference.sample import WeightedSample
 from gridbayes.numerics.lattice import REPLICATES
 
 MAX_WORK = 3e9  # row evaluations for a finer sample; a few seconds
+AMPLE = 2**14  # points of θ, with which most inner figures are well within their targets
 THINNED = 16  # times fewer values of θ than in its own sample, whose error must not lead
 
 
@@ -23,13 +26,26 @@ class Outer:
         self.approximation = approximation
         self.ranges = {name: approximation.block.ranges[name] for name in approximation.summaries}
         self._populations: list[Population] = []
+        self._coarser: dict[int, Population] = {}
         self._finer: Iterator[WeightedSample] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_finer": None}
 
+    @cached_property
+    def coarsest(self) -> int:
+        """The level to start from. Inner figures need far fewer points than a funnel's scale."""
+        sample = next(self.approximation.refinements(self.ranges.keys()))
+        points = 0 if sample.exact else prod(sample.p.shape[:2])
+        return -max((points // AMPLE).bit_length() - 1, 0)
+
     def population(self, level: int) -> Population | None:
-        """The sample, refined so many times; None past the last."""
+        """The sample, doubled so many times or else halved; None past the last."""
+        if level < 0:
+            if level not in self._coarser:
+                samples = self.approximation.refinements(self.ranges.keys(), coarse=2**-level)
+                self._coarser[level] = Population.of(next(samples), self.ranges)
+            return self._coarser[level]
         if level > 1 and self.approximation.work * 2**level > MAX_WORK:
             return None
         known = self._populations

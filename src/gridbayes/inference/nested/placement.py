@@ -19,6 +19,7 @@ SETTLED = 0.4  # a last step under this many sds, or log ratios of scale, leaves
 ROUGHLY = 1.2  # the same for a table, which is far less particular about its nodes
 WIDENING = 5.0  # the most that a scale grows in one step
 CLIFF, LOPSIDED = 2.5, 2.0  # the most that a probe falls: this, and so many times its opposite
+WALL = 100.0  # in log density, across the probes; Newton's method only creeps down such a slope
 SETBACK = 3.0  # a step that loses more log density than this has overshot
 
 
@@ -85,11 +86,12 @@ def place(
     start: tuple[Placement, Array],
     widest: Array,
     settled: float = SETTLED,
+    refuge: Array | None = None,
 ) -> tuple[Placement, Array]:
     """The placement and its log volume [label, N], from a first guess at them.
 
     `f(u, points)` is the log integrand at u[q, node, label, i], for some of the N values of θ.
-    No scale grows past `widest[q]`.
+    No scale grows past `widest[q]`. A guess that lies on a wall retreats towards the `refuge`.
     """
     found, log_volume = _narrowed(*start, widest)
     q = len(found.centre)
@@ -99,6 +101,8 @@ def place(
     volume, last = log_volume, np.array([0 * pace] * (q + 1))
     for turn in range(MAX_STEPS):
         values = f(here.at(REACH * stencil(q)), active)
+        if not turn and refuge is not None and not np.ptp(values, axis=0).max() < WALL:
+            best, height = refuge, f(refuge[:, None], active)[0]
         overshot = values[0] < height - SETBACK
         lower, step = _newton_step(*derivatives(_without_cliffs(values[1:] - values[0]), q))
         change = np.concatenate([step, batched.log_determinant(lower)[None]])

@@ -27,17 +27,20 @@ from gridbayes.inference.nested.sites import Sites, times_prior
 from gridbayes.model.block import Block
 from gridbayes.model.locality import Positions, largest_grouping
 from gridbayes.model.parameter import Parameter
-from gridbayes.numerics.batched import log_sum
 
 MAX_EFFECTS = 3  # continuous ones for each label: the nodes multiply with each
 MAX_CANDIDATES = 2048  # combinations of discrete effects
 FIRST_CANDIDATES = 16  # of a count with no upper bound; each level of the rule has twice as many
 ROWS_AT_ONCE = 4096
+TILE = 2**16  # numbers that fit the cache
 FIRST_LEVEL = 2
 KEPT = 8  # prepared sets of labels: those of one fit's search, summaries and draws
 # On a log or logit scale a likelihood can fall from a cliff within a unit or two, however long the
 # tail on its other side, as under a Gamma of small shape. Nodes must be close enough to see that.
 WIDEST_LOG = 2.0
+# Of a prior's centre. Under a narrower scale the nodes round onto each other, and would show a
+# spike of mass that is not there. The integral is then NaN: unknown, and no wall.
+RESOLVED = 2.0**-44
 
 
 def local_effects(block: Block) -> list[Parameter]:
@@ -135,6 +138,7 @@ class Labels:
         start = np.empty((2, len(self._starts), len(self.labels), n))
         for i, pair in enumerate(self._starts):
             start[0, i], start[1, i] = (on_rows(program(point), value).T for value, program in pair)
+        start[1][start[1] < RESOLVED * abs(start[0])] = np.nan
         known, kinds = self.effects.sites, self.effects.kinds
         sites = known.at(point, n, kinds[self.labels]) if known else None
         return Given(self, self.integrand.given(point, n), start, sites)
@@ -170,7 +174,7 @@ class Given:
         self, offset: float | None = None, settled: float = SETTLED
     ) -> tuple[Placement, Array]:
         """The search starts `offset` prior sds from the prior's centre, or else from the sites."""
-        centre, scale = self.start
+        (centre, scale), widest = self.start, np.array(self.of.effects.widest)
 
         def f(u: Array, points: Array) -> Array:
             return self(u) if len(points) == centre.shape[-1] else self.at(points)(u)
@@ -178,10 +182,8 @@ class Given:
         if self.sites is None or offset is not None:
             # A wide prior says little of the integrand's width, and a step of 1 is safer.
             step = np.minimum(scale, np.maximum(1, 1e-3 * scale))
-            first = on_axes(centre + (offset or 0) * scale, step)
-        else:
-            first = times_prior(self.sites, self.start)
-        return place(f, first, np.array(self.of.effects.widest), settled)
+            return place(f, on_axes(centre + (offset or 0) * scale, step), widest, settled)
+        return place(f, times_prior(self.sites, self.start), widest, settled, centre)
 
     def log_integrals(self, level: int, adaptive: bool = True) -> Array:
         """[candidate, label, N]: for each combination of the discrete effects.
@@ -195,22 +197,24 @@ class Given:
         integrals = []
         for given in map(self.fixing, options.swapaxes(0, 1)):
             placement, log_volume = given.placed() if adaptive else on_axes(*self.start)
-            integrals.append(log_volume + given._log_sum(placement, nodes, log_weights[None])[0])
-        return np.fmax(integrals, -np.inf)
+            integrals.append(log_volume + given.log_sum(placement, nodes, log_weights))
+        return np.asarray(np.fmax(integrals, -np.inf) + 0 * self.start[1].clip(max=1).sum(axis=0))
 
-    def _log_sum(self, placement: Placement, nodes: Array, log_weights: Array) -> Array:
-        """[set, label, N]: a rule's sum over each set of nodes, with log_weights[set, node]."""
-        step = max(
-            1,
-            2**17 // (self.of.integrand.rows_per_node + self.start.shape[2]) // self.start.shape[3],
-        )
-        pieces = [
-            self(placement.at(nodes[:, i : i + step])) for i in range(0, nodes.shape[1], step)
-        ]
-        logs = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
-        return log_sum(
-            logs.reshape(*log_weights.shape, *logs.shape[1:]) + log_weights[..., None, None], 1
-        )
+    def log_sum(self, placement: Placement, nodes: Array, log_weights: Array) -> Array:
+        """[label, N]: a rule's sum, which is the integral over the placement's volume."""
+        masses, log_unit = self.masses(placement, nodes, log_weights)
+        return np.asarray(np.log(masses.sum(axis=0)) + log_unit)
+
+    def masses(self, placement: Placement, nodes: Array, log_weights: Array) -> tuple[Array, Array]:
+        """[node, label, N]: each node's part in that sum, and the log of the unit [label, N]."""
+        logs = np.empty((len(log_weights), *self.start.shape[2:]))
+        step = max(1, TILE // (self.of.integrand.rows_per_node + logs.shape[1]) // logs.shape[2])
+        for part in (slice(i, i + step) for i in range(0, len(logs), step)):
+            np.add(
+                self(placement.at(nodes[:, part])), log_weights[part, None, None], out=logs[part]
+            )
+        logs -= (peak := np.maximum(logs.max(axis=0), -1e308))
+        return np.exp(logs, out=logs), peak
 
     def tabulated(
         self, placement: Placement, effect: int, levels: tuple[int, int]
@@ -224,8 +228,9 @@ class Given:
             rules.rule(levels[1], placement.basis.shape[1] - 1),
         )
         nodes = np.vstack([np.repeat(line.z, others.shape[1]), np.tile(others, len(line.z))])
-        logs = self._log_sum(placement, nodes, line.log_weights[:, None] + log_weights)
-        p = np.nan_to_num(np.exp(logs - log_sum(logs, 0)))
+        p = self.masses(placement, nodes, (line.log_weights[:, None] + log_weights).ravel())[0]
+        p = p.reshape(len(line.z), -1, *p.shape[1:]).sum(axis=1) if len(log_weights) > 1 else p
+        p /= np.maximum(p.sum(axis=0), 1e-300)
         return TabulatedConditionals(placement.centre[effect], placement.basis[effect, 0], line, p)
 
 

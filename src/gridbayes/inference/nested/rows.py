@@ -67,7 +67,7 @@ def summarise_rows(
     if not marginals(pending[:ROWS_AT_ONCE]):
         return None
     table, tolerance = SummaryTable.empty(highest_moments(pending)), outer.approximation.tolerance
-    effort = _first_effort(len(outer.ranges), len(first))
+    effort = _first_effort(outer, len(first))
     for turn in count():
         population = outer.population(effort.level)
         assert population
@@ -96,11 +96,11 @@ def summarise_rows(
     return table.without_far_moments(tolerance).take(kinds)
 
 
-def _first_effort(parameters: int, rows: int) -> Effort:
+def _first_effort(outer: Outer, rows: int) -> Effort:
     """Very many labels pin θ down, and then a quadratic in it is enough."""
-    d = min(parameters, len(FIRST_SIZES) - 1)
+    d = min(len(outer.ranges), len(FIRST_SIZES) - 1)
     fewest = (POINTS_PER_TERM + 1) * comb(d + 2, 2)
-    return Effort(0, min(FIRST_SIZES[d], max(fewest, FIRST_CONDITIONALS // rows)), 0)
+    return Effort(outer.coarsest, min(FIRST_SIZES[d], max(fewest, FIRST_CONDITIONALS // rows)), 0)
 
 
 def _more(effort: Effort, outer: Outer, sample: float, own: float, rule: float) -> Effort:

@@ -15,6 +15,9 @@ HERMITE_SIZES = (3, 5, 7, 9, 13, 19)
 # The step and the reach of each trapezoid rule, on the scale t of z = BEND × sinh(t / BEND).
 TRAPEZOIDS = ((0.4, 6.4), (0.28, 8.4), (0.2, 12.0), (0.1, 16.0), (0.04, 20.0))
 BEND = 3.0  # the nodes are about evenly spaced out to this many sds
+# The two finest reach millions of sds. A Gamma or Beta of shape a has a tail of length 1 / a on the
+# log scale, and where no event has been seen a may be as near to 0 as its own prior allows.
+FAR_BEND = 1.2
 NEGLIGIBLE = 1e-5  # a product rule drops corners lighter than this, relative to its lightest axis
 
 
@@ -24,19 +27,20 @@ class Rule(NamedTuple):
 
 
 class Trapezoid:
-    def __init__(self, step: float, reach: float) -> None:
-        self.step, half = step, round(reach / step)
+    def __init__(self, step: float, reach: float, bend: float = BEND) -> None:
+        self.step, self.bend, half = step, bend, round(reach / step)
         self.t = self.step * np.arange(-half, half + 1)
-        self.z, self.log_weights = self.stretch(self.t), np.log(self.step * np.cosh(self.t / BEND))
+        self.z, self.log_weights = self.stretch(self.t), np.log(self.step * np.cosh(self.t / bend))
 
-    @staticmethod
-    def stretch(t: Array) -> Array:
-        return BEND * np.sinh(t / BEND)
+    def stretch(self, t: Array) -> Array:
+        return self.bend * np.sinh(t / self.bend)
 
     def position(self, z: Array) -> tuple[Array, Array]:
         """Where z lies among the nodes, counted from the first, and the slope of that in z."""
-        t = BEND * np.arcsinh(z / BEND)
-        return (t - self.t[0]) / self.step, 1 / (self.step * np.sqrt(1 + np.square(z / BEND)))
+        z = z / self.bend
+        return (self.bend * np.arcsinh(z) - self.t[0]) / self.step, 1 / self.step / np.sqrt(
+            1 + z * z
+        )
 
     @cached_property
     def running(self) -> Array:
@@ -51,7 +55,8 @@ class Trapezoid:
 
 @cache
 def trapezoid(level: int) -> Trapezoid:
-    return Trapezoid(*TRAPEZOIDS[level])
+    step, reach = TRAPEZOIDS[level]
+    return Trapezoid(step, reach, FAR_BEND if level >= len(TRAPEZOIDS) - 2 else BEND)
 
 
 LEVELS = len(HERMITE_SIZES) + len(TRAPEZOIDS)

@@ -26,9 +26,9 @@ from gridbayes.inference.nested.checks import (
 )
 from gridbayes.inference.nested.integral import Integral, MarginalBlock
 from gridbayes.inference.nested.outer import Outer
-from gridbayes.inference.nested.search import outer_maxima, surrogate
+from gridbayes.inference.nested.search import outer_maxima, surrogates
 from gridbayes.inference.sample import MOMENT_TARGET
-from gridbayes.inference.surrogate import direct_work, worth_emulating
+from gridbayes.inference.surrogate import direct_work
 from gridbayes.model.block import Block, Impossible
 from gridbayes.numerics.newton import Maxima
 
@@ -41,10 +41,10 @@ def solve_nested(
     integral, maxima = _prepared(block, integral)
     marginal, modes = MarginalBlock.of(block, integral), distinct(maxima) if maxima else []
     choices = prod(map(len, first_candidates(marginal).values()))
-    may_emulate = len(modes) == 1 and worth_emulating(marginal.dimensions, integral.work)
+    marginal = replace(marginal, maxima=maxima)
+    candidates = surrogates(marginal, modes, integral.work)
     while True:
-        marginal = replace(marginal, maxima=maxima)
-        cheap = surrogate(marginal, modes[0]) if may_emulate else None
+        cheap = next(candidates, None)
         if not cheap and direct_work(marginal.dimensions, integral.work * choices) > MAX_WORK:
             raise OverBudget(
                 f"The model is too large for {integral.method} to finish within the budget. Use "
@@ -58,7 +58,7 @@ def solve_nested(
         except FitError:
             if not cheap:
                 raise
-            may_emulate = False  # the fault may be the surrogate's
+            candidates = iter(())  # the fault may be the surrogate's
             continue
         if marginal.nodes and not maxima:
             integral.vet(outer.draw(outer.summaries.keys(), 1, np.random.default_rng(0)))
@@ -69,7 +69,6 @@ def solve_nested(
         weights, point = typical_points(samples, integral.cost)
         heights = log_marginals(block, integral, point)
         if cheap and _is_astray(heights - evaluate(cheap.log_likelihood, point), weights, point):
-            may_emulate = False
             continue
         gaps = heights - log_marginals(block, other, point) if other else np.zeros(len(weights))
         if (doubt := discrepancy(gaps, weights, point)) <= MOMENT_TARGET * outer.tolerance / 2:
@@ -81,7 +80,8 @@ def solve_nested(
                 "reach the target accuracy. Try a smoother family, or priors with lighter tails. "
                 "Otherwise a sampler such as PyMC suits this model."
             )
-        integral, marginal = finer, MarginalBlock.of(block, finer)
+        integral, marginal = finer, replace(MarginalBlock.of(block, finer), maxima=maxima)
+        candidates = surrogates(marginal, modes, integral.work)
 
 
 def _prepared(block: Block, integral: Integral) -> tuple[Integral, Maxima | None]:

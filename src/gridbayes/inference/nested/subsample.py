@@ -16,7 +16,7 @@ from gridbayes.formula.properties import Range
 from gridbayes.formula.tree import Variable
 from gridbayes.inference.latent import Point
 from gridbayes.inference.sample import WeightedSample
-from gridbayes.numerics.polynomials import monomials, ranked_terms, roughness
+from gridbayes.numerics.polynomials import lowest_terms, monomials, roughness
 from gridbayes.numerics.regression import Ridge
 from gridbayes.numerics.resampling import inclusion_chances, systematic, thin
 
@@ -28,8 +28,7 @@ LENGTH = 2.0  # sds along each axis, over which a function of θ is expected to 
 RIDGE = 1e-4  # the variance of its roughness, relative to that change
 LOPSIDED = 1.3  # the ratio of two tails' lengths
 FURTHEST = 20.0  # sds, beyond which a point is no more worth keeping: the sd may not exist
-# Points are kept by these powers of their weight, so that some lie far out, where rare events do.
-TEMPERING, SHARES = np.array([0.8, 0.3]), np.array([0.75, 0.25])
+TEMPERING = 0.55  # points are kept by this power of their weight, so that some lie far out
 LIGHTEST = 1e-7  # the share of the variance that is left out with the lightest points
 TILE = 2**17  # numbers that fit the cache
 
@@ -45,14 +44,14 @@ class Population:
         rising = np.sort(importance)
         least = rising[np.searchsorted(rising.cumsum(), LIGHTEST * len(p))]
         kept = np.flatnonzero(importance >= least)
-        self.replicate, self._importance = kept // p.shape[1], importance[kept]
+        self.replicate, self._tempered = kept // p.shape[1], importance[kept] ** TEMPERING
         self._ends = np.searchsorted(self.replicate, np.arange(len(p) + 1))
         self.p = p.ravel()[kept] / np.bincount(self.replicate, p.ravel()[kept])[self.replicate]
         self.values = dict(zip(values, x := x[:, kept], strict=True))
         first = np.argsort(np.logical_not(bounded), kind="stable")
         self._z = _coordinates(x[first], self.p / len(p))
         self._order = _along_a_curve(self._z)
-        self.powers = ranked_terms(tuple(sorted(bounded, reverse=True)))[:MAX_TERMS]
+        self.powers = lowest_terms(len(bounded), MAX_TERMS)
         self.replicates, self._moments = len(p), np.empty((len(p), 0))
 
     @classmethod
@@ -89,8 +88,7 @@ class Population:
 
     def _thinned(self, order: Array, size: int, offset: float) -> tuple[Array, Array]:
         """Some of these points, and the chance that each had of being kept."""
-        tempered = self._importance[order] ** TEMPERING[:, None]
-        chances = inclusion_chances(SHARES / tempered.sum(axis=1) @ tempered, size)
+        chances = inclusion_chances(self._tempered[order], size)
         kept = thin(chances, offset)[:size]
         return order[kept], chances[kept]
 
@@ -128,7 +126,7 @@ class Subsample:
         t = population.terms(index, len(powers)).astype(float)
         penalties = (RIDGE * roughness(powers) + 1e-8 * powers.any(axis=1)) / self.size
         self.fit = Ridge(t, weights.mean(axis=0), penalties)
-        self.weights = weights + (population.moments(len(t)) - weights @ t.T) @ self.fit.solver
+        self.weights = weights + self.fit.calibration(population.moments(len(t)) - weights @ t.T)
 
     def expected(self, x: Array) -> Array:
         """[..., replicate], of x[..., N]."""
