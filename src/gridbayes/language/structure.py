@@ -8,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from gridbayes.errors import Error
 from gridbayes.language.syntax import (
+    Call,
     Computed,
     Constant,
     Expression,
@@ -15,6 +16,7 @@ from gridbayes.language.syntax import (
     Place,
     Statement,
     lagged,
+    names_in,
     pieces,
     rewritten,
 )
@@ -84,6 +86,23 @@ class Model:
     def has_unknowns(self, statement: Statement) -> bool:
         """Whether the line's arguments lead to another `~` line."""
         return any(use.name in self._random for use in self.reach(statement.inputs))
+
+    def is_pooled(self, group: Statement) -> bool:
+        """Whether a group's members share an unknown: in their prior or, if it is written in the
+        non-centred form, as a factor of theirs."""
+
+        def unknowns(factor: Expression) -> list[Name]:
+            return [use for use in self.reach(names_in(factor)) if use.name in self._random]
+
+        bodies = (statement.body for statement in self.statements if statement.defines)
+        calls = (piece for body in bodies for piece in pieces(body) if isinstance(piece, Call))
+        products = (list(map(unknowns, call.args)) for call in calls if call.function == "*")
+        return self.has_unknowns(group) or any(
+            any(use.name == group.target.name for use in own)
+            and any(use.keys != group.target.keys for use in other)
+            for factors in products
+            for own, other in (factors, factors[::-1])
+        )
 
     @cached_property
     def _formula_inputs(self) -> dict[str, list[Name]]:

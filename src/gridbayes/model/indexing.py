@@ -92,7 +92,7 @@ def _admit(scope: "Scope", use: Name, name: str, row: int) -> None:
     """A label that the data lack gets a new draw from its group's prior, if that is shared."""
     line, *others = scope.roles.model.definitions[use.name]
     shared = line.kind == "~" and not (line.is_joint or line.is_labelled)
-    if scope.new and shared and not others and scope.roles.model.has_unknowns(line):
+    if scope.new and shared and not others and scope.roles.model.is_pooled(line):
         prior = scope.distribution(line)
         scope.unseen[name] = prior.map(lambda value: take_rows(value, row))
         return
