@@ -9,6 +9,9 @@ from scipy import special, stats
 
 import gridbayes as gb
 from gridbayes.inference import solver
+from gridbayes.inference.laplace.cornish_fisher import CornishFisher
+from gridbayes.inference.laplace.marginal_maps import radially
+from gridbayes.inference.laplace.normal_tail import log_below
 from gridbayes.inference.laplace.stein import Control, Stein
 
 from . import awkward, cases
@@ -77,6 +80,42 @@ def test_steins_identity_reads_a_distribution_from_its_score(family):
     assert found == pytest.approx([exact(family)[q] for q in ("q05", "q50", "q95")], abs=2e-3)
 
 
+def test_the_cornish_fisher_map_evens_out_a_skew_that_moves_with_a_scale():
+    """The coordinate is a standardised log Gamma, whose shape falls as the scale rises."""
+    scores = np.linspace(-2, 2, 9)[:, None]
+    k = 8 * np.exp(-scores[..., None] / 3)
+    half = stats.norm.ppf((np.arange(500) + 0.5) / 1000)
+    z = np.tile(np.r_[half, -half][:, None], (9, 1, 1))
+
+    def log_density(z):
+        x = np.log(k) + z / np.sqrt(k)
+        return k * x - np.exp(x)
+
+    gradient = (log_density(z + 1e-6) - log_density(z - 1e-6)) / 2e-6 + z
+    mapped, log_slope = CornishFisher.of(scores, z, gradient)(scores, z)
+    before, after = log_density(z) + z**2 / 2, log_density(mapped) + log_slope + z**2 / 2
+    assert (after.var(axis=1) < before.var(axis=1) / 10).all()
+
+
+@pytest.mark.parametrize("each", [-5, 0.2, 5])
+def test_the_cornish_fisher_map_has_the_slope_that_it_states(each):
+    z = np.linspace(-9, 9, 3601)
+    mapped, log_slope = CornishFisher(np.full((3, 1, 1), each))(np.empty((1, 0)), z[None, :, None])
+    slope = np.gradient(mapped.ravel(), z, edge_order=2)
+    assert slope == pytest.approx(np.exp(log_slope.ravel()), abs=1e-4)
+
+
+def test_heavier_tails_have_the_jacobian_that_they_state():
+    for z in np.random.default_rng(0).normal(size=(5, 4)):
+        high, low = (radially(z + side * 1e-5 * np.eye(4), 0.1)[0] for side in (1, -1))
+        assert np.linalg.slogdet((high - low) / 2e-5)[1] == pytest.approx(radially(z, 0.1)[1])
+
+
+def test_the_quick_normal_tail():
+    t = np.linspace(-30, 30, 601)
+    assert log_below(t) == pytest.approx(special.log_ndtr(t), abs=2e-6)
+
+
 def test_a_fitted_chance_is_read_as_accurately_as_the_coefficients():
     """In a saturated regression under flat priors, a row's chance is a Beta."""
     case = simulated("logistic_regression")
@@ -131,7 +170,7 @@ usual_cost = cache(cost)
         ("products of rates", "sites.fitted_tilts", lambda *_: None),
         ("small binary groups", "tuning.with_nodes", lambda proposal, *_: proposal),
         ("one label of all successes", "trials.LONG_TAIL", np.inf),
-        ("a rare predictor", "tuning.with_skewness", lambda proposal, _: proposal),
+        ("a rare predictor", "tuning.with_skewness", lambda proposal: proposal),
         ("few binary rows", "trials.RADIAL", 0),
         ("one-sided labels", "skews.NON_GAUSSIAN", np.inf),
         ("overdispersed groups", "tuning.FAR", np.inf),
@@ -150,7 +189,10 @@ def test_without_each_refinement_some_model_takes_half_as_long_again(name, part,
 
 def test_a_label_that_is_drawn_once_needs_its_skew(monkeypatch):
     monkeypatch.setattr(PACKAGE + "tuning.with_nodes", lambda proposal, *_: proposal)
-    assert cost("few counts", "cornish_fisher.MOST_SKEW", 0) ** 2 > 1.5 * cost("few counts") ** 2
+    assert (
+        cost("few counts", "tuning.with_skewness", lambda proposal: proposal) ** 2
+        > 1.5 * cost("few counts") ** 2
+    )
 
 
 @pytest.mark.parametrize(

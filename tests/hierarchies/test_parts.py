@@ -2,19 +2,15 @@
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import special
 
 import gridbayes as gb
-from gridbayes.inference.laplace.cornish_fisher import PROBES, CornishFisher
-from gridbayes.inference.laplace.marginal_maps import radially
 from gridbayes.inference.nested.placement import on_axes, place
 from gridbayes.inference.nested.quadrature import WIDEST_LOG
 from gridbayes.inference.nested.rules import rule
 
 from . import cases
 from .oracles import LEVELS, errors
-
-ONE = np.ones(())
 
 
 def log_integrals(f, centre, level, widest=np.inf):
@@ -68,30 +64,6 @@ def test_zero_counts_under_a_gamma_of_small_shape(seed):
         e < (3e-3 if f in LEVELS else 1e-3) for (_, f), e in errors(post, case.truths).items()
     )
     assert post.log_evidence == pytest.approx(case.log_evidence, abs=5e-4)
-
-
-def test_the_cornish_fisher_map_evens_out_a_skewed_coordinate():
-    def log_density(z, k=6):  # of a standardised log Gamma
-        x = special.digamma(k) + np.sqrt(special.polygamma(1, k)) * z
-        return k * x - np.exp(x)
-
-    z = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)
-    mapped, log_slope = CornishFisher.of(log_density(PROBES) + PROBES**2 / 2, ONE)(z, ONE)
-    before, after = log_density(z) + z**2 / 2, log_density(mapped) + log_slope + z**2 / 2
-    assert after.var() < before.var() / 10
-
-
-@pytest.mark.parametrize("third", [-5, 0.3, 5])
-def test_the_cornish_fisher_map_has_the_slope_that_it_states(third):
-    z = np.linspace(-9, 9, 3601)
-    mapped, log_slope = CornishFisher(third * ONE, ONE)(z, 0.8 * ONE)
-    assert np.gradient(mapped, z, edge_order=2) == pytest.approx(np.exp(log_slope), abs=1e-4)
-
-
-def test_heavier_tails_have_the_jacobian_that_they_state():
-    for z in np.random.default_rng(0).normal(size=(5, 4)):
-        high, low = (radially(z + side * 1e-5 * np.eye(4), 0.1)[0] for side in (1, -1))
-        assert np.linalg.slogdet((high - low) / 2e-5)[1] == pytest.approx(radially(z, 0.1)[1])
 
 
 def test_correlated_effects_on_a_binary_outcome():

@@ -194,6 +194,8 @@ class Distribution:
             low, high = self.support()
             return np.log(high - low)
         start, end = self._tails_at_ends()
+        if infinite(self.low) or infinite(self.high):  # a single tail is far quicker
+            return end[0] if infinite(self.low) else start[1]
         return log_between(*start, *end)
 
     def _tails_at_ends(self) -> tuple[tuple[Value, Value], tuple[Value, Value]]:

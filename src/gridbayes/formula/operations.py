@@ -78,6 +78,10 @@ def _gammas(x: Range) -> Sequence[float]:
     return [sp.gamma(a) for a in (*x, np.clip(GAMMA_LEAST_AT, *x))] if x[0] >= 0 else ANYTHING
 
 
+def _normal_density(x: Value) -> list[Value]:
+    return [np.exp(-0.5 * np.square(x) - np.log(2 * np.pi) / 2)]
+
+
 def _normal_hazard(x: Value) -> list[Value]:
     return [np.exp(-0.5 * np.square(x) - sp.log_ndtr(x) - np.log(2 * np.pi) / 2)]
 
@@ -144,7 +148,14 @@ OPERATIONS = {
             slopes=lambda x: [np.exp(x)],
         ),
         Rule(np.log, "log", turns=MONOTONE, domain=NOT_NEGATIVE, slopes=lambda x: [1 / x]),
-        Rule(np.sqrt, "sqrt", turns=MONOTONE, domain=NOT_NEGATIVE, monomial=True),
+        Rule(
+            np.sqrt,
+            "sqrt",
+            turns=MONOTONE,
+            domain=NOT_NEGATIVE,
+            monomial=True,
+            slopes=lambda x: [0.5 / np.sqrt(x)],
+        ),
         Rule(
             np.abs, "abs", turns=(0,), curvature=1, keeps_poles=True, slopes=lambda x: [np.sign(x)]
         ),
@@ -156,7 +167,7 @@ OPERATIONS = {
             slopes=lambda x: [sp.expit(x) * sp.expit(-x)],
         ),
         Rule(sp.logit, "logit", turns=MONOTONE, domain=(0.0, 1.0)),
-        Rule(sp.ndtr, "Phi", turns=MONOTONE),
+        Rule(sp.ndtr, "Phi", turns=MONOTONE, slopes=_normal_density),
         Rule(np.sin, "sin", extremes=partial(_wave, np.pi / 2)),
         Rule(np.cos, "cos", extremes=partial(_wave, 0.0)),
         Rule(np.floor, "floor", turns=MONOTONE, steps=True, rests=True),

@@ -4,12 +4,12 @@ A centred hierarchy then has the same form as a non-centred one, and its precisi
 its digits as a scale goes to 0. A deviation keeps its parameter's name.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.formula.affine import Leaf, replace_leaves
+from gridbayes.formula.affine import Leaf, replace_leaves, structure_of
 from gridbayes.formula.program import Program
 from gridbayes.formula.tree import Value, Variable, by_row, substitute, take_rows
 from gridbayes.inference.latent import Layout, Point, Precision, on_rows
@@ -43,18 +43,24 @@ class Deviations:
 
     def __init__(self, layout: Layout, scales: Mapping[str, Value]) -> None:
         """`scales` is by node. One that is infinite is a flat prior."""
-        self.layout, self._moving = layout, []
+        self.layout, moving = layout, dict[Hashable, tuple[int | None, list[int], Value]]()
         self._dense, self._grouped = np.zeros(layout.P), np.zeros((layout.q, layout.G))
         self._log_constant = 0.0
         for node in (*layout.dense, *layout.grouped):
             plate, index = layout.place(node.variable)
             if not isinstance(scale := scales[node.name], float | np.ndarray):
-                self._moving.append((plate, index, scale, Program(scale)))
+                # Dense coefficients that share a scale are computed at once.
+                key = node if plate is not None or by_row(scale) else structure_of(scale)
+                moving.setdefault(key, (plate, [], scale))[1].extend(np.ravel(index))
             elif np.isfinite(scale).all():
                 (self._dense if plate is None else self._grouped[plate])[index] = scale**-2.0
                 self._log_constant -= np.log(
                     np.broadcast_to(scale, np.shape(index)) * ROOT_2_PI
                 ).sum()
+        self._moving = [
+            (plate, np.array(index), scale, Program(scale))
+            for plate, index, scale in moving.values()
+        ]
 
     @property
     def move(self) -> bool:
@@ -68,7 +74,7 @@ class Deviations:
         for plate, index, formula, program in self._moving:
             scale = on_rows(program(point), formula)
             if plate is None:
-                dense[:, np.ravel(index)] = scale**-2.0
+                dense[:, index] = scale**-2.0
             else:
                 grouped[plate] = scale**-2.0
             members = 1 if by_row(formula) else np.size(index)

@@ -7,6 +7,8 @@ import numpy as np
 
 from gridbayes.belief import Array
 
+SMALLEST_BLOCK = 16  # rows of a matrix, from which products of its blocks beat a loop over them
+
 
 def cholesky(a: Array, floor: float = 0.0) -> Array:
     """The lower triangular factors. No pivot is taken to be under `floor`."""
@@ -48,6 +50,11 @@ def dense_cholesky(a: Array) -> Array:
 def lower_inverse(a: Array) -> Array:
     """Of lower triangular a[n, i, j], by substitution; NumPy's inverse ignores the zeros."""
     inverse, pivots = np.zeros(a.shape), 1 / np.einsum("nii->ni", a)
+    if (half := a.shape[1] // 2) >= SMALLEST_BLOCK:
+        first = inverse[:, :half, :half] = lower_inverse(a[:, :half, :half])
+        second = inverse[:, half:, half:] = lower_inverse(a[:, half:, half:])
+        inverse[:, half:, :half] = -(second @ a[:, half:, :half] @ first)
+        return inverse
     rows = a * -pivots[..., None]
     np.einsum("nii->ni", inverse)[...] = pivots
     for i in np.flatnonzero(np.tril(a.any(axis=0), -1).any(axis=1)).tolist():

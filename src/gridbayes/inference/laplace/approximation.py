@@ -140,7 +140,7 @@ def _race(proposal: Proposal, groups: Sequence[Rows]) -> Summaries:
         left[leader] = work_left(leader)
         if left[leader] > before_chains:
             before_chains = np.inf
-            with suppress(Jumps):
+            with suppress(Jumps, np.linalg.LinAlgError):
                 left[Summaries(Chains(proposal), groups)] = 0.0
         leader = min(left, key=left.__getitem__)
         if leader.stages and not 0 < left[leader] < np.inf:

@@ -23,6 +23,7 @@ from gridbayes.numerics.threads import in_order
 
 TARGET = MOMENT_TARGET * WIDE_TOLERANCE
 FIRST_SIZE, GROWTH = 256, 0.4  # normal draws in each replicate, and the share that is then added
+FIRST_STAGES = 3  # of the posterior's draws
 CORRELATED = 2  # draws of a chain that are worth one independent draw, roughly
 PAIR = 1.2  # the work of a normal draw's two densities
 ITERATIONS = 30  # at most
@@ -36,7 +37,7 @@ def log_evidence(
     draw_cost: float,
     budget: float,
 ) -> Estimate:
-    """`stages` gives positions and log densities [transition, chain, ...], and some are `drawn`.
+    """`stages` gives positions and log densities [transition, chain, ...], some already `drawn`.
 
     Whichever sample gains more for its work grows, until the target is met or is out of reach.
     """
@@ -53,7 +54,7 @@ def log_evidence(
 
         return np.array(list(in_order(run, range(replicates), True)))
 
-    posterior = np.hstack([of_posterior(*stage) for stage in islice(stages, drawn)])
+    posterior = np.hstack([of_posterior(*stage) for stage in islice(stages, FIRST_STAGES)])
     normal = of_normal(FIRST_SIZE, 0)
     for turn in count(1):
         value, errors = _bridged(posterior, normal)
@@ -61,6 +62,7 @@ def log_evidence(
         least = np.square(errors @ np.sqrt(works) / TARGET)  # at the best allocation
         if np.hypot(*errors) <= MARGIN * TARGET or not max(least, works.sum()) <= budget:
             break
+        works[0] = works[0] if posterior.size >= drawn else posterior.size * PAIR / 2
         if np.argmax(np.square(errors) / works) == 0 and (stage := next(stages, None)):
             posterior = np.hstack([posterior, of_posterior(*stage)])
         else:

@@ -7,6 +7,7 @@ at each draw gives control variates, which remove most of the noise of a nearly 
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import count, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,8 @@ FIRST_LENGTH, GROWTH = 24, 2**0.5  # of each chain in the first stage, and from 
 MAX_DIMENSIONS = 1000  # whitening costs their square, and fitting it their cube
 MAX_KEPT = 2**26  # coordinates
 USUAL_GRADIENTS = 3e5  # that an answer takes, with its evidence
+FUNNEL = 4  # and how many times more if the priors have unknown scales
+MORE_WORK = 1.5  # than weights are allowed, since chains can tell early whether they will finish
 READING = 2  # the work of a draw's density and of summarising it, in gradients
 ROUNDING = 1e-4  # sds: a linear function that is this near to a formula is the formula itself
 FAR = 3.0  # sds: where the mass may lie that divergent trajectories fail to reach
@@ -46,9 +49,12 @@ def gradient_cost(proposal: Proposal) -> float:
 
 
 def usual_work(proposal: Proposal) -> float:
-    """Of the chains; infinite if they do not apply."""
-    applies = proposal.stand_in and proposal.dimensions <= MAX_DIMENSIONS
-    return USUAL_GRADIENTS * gradient_cost(proposal) if applies else np.inf
+    """Of the chains; infinite if they do not apply, or could hardly finish."""
+    if not proposal.stand_in or proposal.dimensions > MAX_DIMENSIONS:
+        return np.inf
+    work = USUAL_GRADIENTS * gradient_cost(proposal)
+    work *= FUNNEL if proposal.stand_in.model.stand_ins.move else 1
+    return work if work <= MORE_WORK * budget(proposal) else np.inf
 
 
 class Visits:
@@ -108,7 +114,7 @@ class Chains:
 
     def __init__(self, proposal: Proposal) -> None:
         """Raises Jumps if the density may not be continuous."""
-        self.budget, self._cost = budget(proposal), gradient_cost(proposal)
+        self._budget, self._cost = MORE_WORK * budget(proposal), gradient_cost(proposal)
         self._chains = 2 ** int(np.log2(np.clip(TRANSITION_WORK / self._cost, *CHAINS)))
         self._rounding, self._stages = proposal.rounding, list[Stage]()
         density = JointDensity(proposal)
@@ -130,7 +136,12 @@ class Chains:
 
     def affordable(self, stage: int) -> bool:
         numbers = RUNS * self.size(stage) * len(self._kernel.root)
-        return stage < 1 or (self.work(stage) <= self.budget and numbers <= MAX_KEPT)
+        return stage < 1 or (self.work(stage) <= self._budget and numbers <= MAX_KEPT)
+
+    def hopeless(self, stages: int, over_target: float) -> bool:
+        """An error falls as the root of the sample's size, but the first are rough."""
+        leeway = 1 + 2 / stages
+        return not self.work(stages - 1) * over_target**2 <= leeway * self._budget
 
     def pilot(self) -> Batch:
         return Visits(self._kernel, *self._pilot)
@@ -193,14 +204,11 @@ class Chains:
         return ()
 
     def log_evidence(self, stages: int) -> Estimate:
-        def more() -> Iterator[tuple[Array, Array]]:
-            stage = 0
-            while stage < stages or self.affordable(stage):
-                yield (found := self._stage(stage)).positions, found.log_densities
-                stage += 1
-
-        steps = self._kernel.steps + 1
-        return log_evidence(self._kernel, more(), stages, RUNS, steps, self.budget / self._cost)
+        drawn = RUNS * self.size(stages - 1)
+        most = min(self._budget / MORE_WORK + self.work(stages - 1), self._budget) / self._cost
+        more = map(self._stage, takewhile(self.affordable, count()))
+        visits = ((stage.positions, stage.log_densities) for stage in more)
+        return log_evidence(self._kernel, visits, drawn, RUNS, self._kernel.steps + 1, most)
 
     def draw(
         self, stages: int, reader: Callable[[Draws], Array], n: int, rng: np.random.Generator

@@ -10,7 +10,8 @@ from gridbayes.belief import Array
 from gridbayes.formula.logarithms import log_rising
 from gridbayes.formula.program import Program
 from gridbayes.formula.tree import Formula, Operation, Value, Variable, by_row, recorded, softplus
-from gridbayes.numerics.special import betaln, expit
+from gridbayes.inference.laplace.normal_tail import log_below
+from gridbayes.numerics.special import betaln, expit, log_ndtr
 
 OVERFLOW = 80  # of exp, in single precision
 
@@ -35,6 +36,7 @@ def _log_gamma(x: Value) -> Value:
 QUICKER: dict[Operation, Operation] = {
     softplus: _softplus,
     expit: lambda x: 1 / (1 + np.exp(-x)),
+    log_ndtr: log_below,
     betaln: lambda a, b: _log_gamma(a) + _log_gamma(b) - _log_gamma(a + b),
     log_rising: lambda x, k: _log_gamma(x + k) - _log_gamma(x),
 }

@@ -12,7 +12,7 @@ from gridbayes.inference.approximation import OverBudget
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.modes import distinct, find_modes
 from gridbayes.inference.importance.proposal import Component
-from gridbayes.inference.laplace.marginal_maps import DEEPEST, MarginalMap, radially
+from gridbayes.inference.laplace.marginal_maps import DEEPEST, SCORES, MarginalMap, radially
 from gridbayes.language.syntax import listing
 from gridbayes.numerics.special import ndtri
 
@@ -41,9 +41,20 @@ class Copula(NamedTuple):
             log_volume += log_slope
         return scores, u, log_volume + log_radial
 
+    def placed(self, scores: Array) -> Array:
+        """The coordinates of φ [N, d] that have these normal scores in their marginals."""
+        return np.array([m(z)[0] for m, z in zip(self.maps, scores.T, strict=True)]).T.reshape(
+            scores.shape
+        )
+
+    def marginal_scores(self, u: Array) -> Array:
+        """The inverse of that."""
+        each = [np.interp(x, m.values, SCORES) for m, x in zip(self.maps, u.T, strict=True)]
+        return np.array(each).T.reshape(u.shape)
+
     def diagonal(self, scores: Sequence[float]) -> Array:
-        """[score, d]: with every coordinate at that normal score."""
-        return np.array([m(np.array(scores))[0] for m in self.maps]).T.reshape(len(scores), -1)
+        """With every coordinate at each of some scores."""
+        return self.placed(np.outer(scores, np.ones(len(self.maps))))
 
 
 def scale_mode(density: Density) -> Component:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.formula.derivative import Jumps
 from gridbayes.inference.laplace.joint import JointDensity
 from gridbayes.numerics.threads import in_order
 
@@ -127,6 +128,8 @@ def _refitted(kernel: Kernel, visited: State) -> tuple[Kernel, State]:
     For a Gaussian that is exact with any draws, however few or ill spread.
     """
     positions, gradients, log_densities = visited
+    if not np.isfinite(gradients).all():
+        raise Jumps
     of_positions, of_gradients = (
         np.cov(x.T) + RIDGE * np.diag(x.var(axis=0)) for x in (positions, gradients)
     )

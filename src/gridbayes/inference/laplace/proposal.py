@@ -140,8 +140,10 @@ class Proposal:
             drawn = Draws(scales, np.ones((n * draws, 1)), within)
             return Weighted(drawn, log_weights, shares, u, point, None)
         gaussian = self.stand_in.given(point, n)
-        dense, log_jacobian = self._dense(z, gaussian, point)
-        effects, log_slopes = self._effects(within, dense, gaussian)
+        dense, log_jacobian = self._dense(
+            z, gaussian, point, scores := self.copula.marginal_scores(u)
+        )
+        effects, log_slopes = self._effects(within, dense, gaussian, scores)
         drawn = Draws(scales, dense.mT.reshape(n * draws, -1), effects)
         total, each = self.stand_in.model.log_joint(
             drawn, self.dtype, by_label=len(log_volumes) > 1
@@ -154,7 +156,9 @@ class Proposal:
         log_weights += total + log_jacobian.ravel() + each[0].sum(axis=1, dtype=float)
         return Weighted(drawn, log_weights, shares, u, point, gaussian)
 
-    def _dense(self, z: Array, gaussian: Gaussian, point: Point) -> tuple[Array, Array]:
+    def _dense(
+        self, z: Array, gaussian: Gaussian, point: Point, scores: Array
+    ) -> tuple[Array, Array]:
         """The coefficients [N, P + 1, draw], and the log Jacobian [N, draw] of the Gaussian too."""
         z, log_jacobian = radially(z, self.radial)
         log_jacobian -= gaussian.log_determinant[:, None]
@@ -162,34 +166,47 @@ class Proposal:
             z, log_slope = skew(z, gaussian, point)
             log_jacobian += log_slope
         if self.dense_skew:
-            z, log_slope = self.dense_skew(
-                z.astype(self.dtype), gaussian.root_precisions[0][:, None]
-            )
+            z, log_slope = self.dense_skew(scores, z.astype(self.dtype))
             log_jacobian += log_slope.sum(axis=2)
         return gaussian.dense_part(z.mT), log_jacobian
 
-    def _effects(self, within: Array, dense: Array, gaussian: Gaussian) -> tuple[Array, Value]:
+    def _effects(
+        self, within: Array, dense: Array, gaussian: Gaussian, scores: Array
+    ) -> tuple[Array, Value]:
         """Given the dense coefficients; and the log slope [node, N × draw, G] of their skew."""
         (q, nodes, _, labels), (n, _, draws) = within.shape, dense.shape
         z, log_slopes = within.reshape(q, nodes, n, draws, labels), 0.0
         if self.effect_skew and self.nodes == 1:
-            z, each = self.effect_skew(z, gaussian.root_precisions[1][:, None, :, None])
-            log_slopes = each.sum(axis=0).reshape(within.shape[1:])
+            z, each = self.effect_skew(scores, np.concatenate(z, axis=3))
+            z = np.moveaxis(z.reshape(nodes, n, draws, q, labels), 3, 0)
+            log_slopes = each.reshape(nodes, n * draws, q, labels).sum(axis=2)
         centres = gaussian.effects(dense, np.zeros(())).mT[:, None].astype(z.dtype, order="C")
         lower = gaussian.within[:, :, None, :, None].astype(z.dtype)
         return np.reshape(centres + batched.solve_transposed(lower, z), within.shape), log_slopes
 
-    def stepped(self, batch: Weighted, draws: Draws) -> tuple[Gaussian, Draws]:
-        """The stand-in's Gaussian, and a batch's draws after one step of Newton's method."""
+    def _newton_step(self, batch: Weighted, draws: Draws) -> tuple[Gaussian, Array, Array]:
+        """The stand-in's Gaussian, and the step's parts [N, P, draw] and [q, N, G, draw]."""
         assert self.stand_in
         (_, dense, q, labels), n = self.shape, len(batch.scores)
         gaussian = batch.gaussian or self.stand_in.given(batch.point, n)
         gradient, each = self.stand_in.model.slopes(draws, self.dtype)[0], len(draws.dense) // n
-        of_dense, of_effects = gaussian.solve(
+        return gaussian, *gaussian.solve(
             gradient.dense[:, :-1].reshape(n, each, dense).mT,
             gradient.effects.reshape(q, n, each, labels).mT,
         )
+
+    def stepped(self, batch: Weighted, draws: Draws) -> tuple[Gaussian, Draws]:
+        """The stand-in's Gaussian, and a batch's draws after one step of Newton's method."""
+        gaussian, of_dense, of_effects = self._newton_step(batch, draws)
         moved = draws.dense.copy()
-        moved[:, :-1] += of_dense.mT.reshape(n * each, dense)
+        moved[:, :-1] += of_dense.mT.reshape(len(moved), -1)
         effects = draws.effects + of_effects.mT.reshape(draws.effects.shape)
         return gaussian, Draws(draws.scales, moved, effects)
+
+    def standardised_gradient(self, batch: Weighted) -> tuple[Array, Array]:
+        """Of the log density in the normals behind a batch: [N, draw, P] and [N, draw, q × G]."""
+        gaussian, dense, effects = self._newton_step(batch, batch.draws)
+        effects = np.einsum("jing,jngk->ingk", gaussian.within, effects)
+        effects += gaussian.between[:, :, :-1].mT @ dense
+        of_effects = effects.transpose(1, 3, 0, 2).reshape(len(dense), dense.shape[2], -1)
+        return dense.mT @ gaussian.dense[:, :-1, :-1], of_effects

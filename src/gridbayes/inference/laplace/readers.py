@@ -47,7 +47,6 @@ class Sample(Protocol):
 
     method: str
     replicates: int
-    budget: float
 
     @property
     def kept(self) -> int:
@@ -59,6 +58,9 @@ class Sample(Protocol):
     def work(self, stage: int) -> float: ...
 
     def affordable(self, stage: int) -> bool: ...
+
+    def hopeless(self, stages: int, over_target: float) -> bool:
+        """Whether the budget will surely end before such an error is within its target."""
 
     def pilot(self) -> Batch:
         """A few draws apart from the sample."""
@@ -171,9 +173,7 @@ class Summaries:
         sample, done = self.sample, self.sample.work(self.stages - 1)
         if over_target <= MARGIN:
             return 0.0
-        # At best an error falls as fast as the sample grows, as when one far draw is to blame.
-        hopeless = self.stages > 2 and not done * over_target <= sample.budget
-        if hopeless or not sample.affordable(self.stages):
+        if sample.hopeless(self.stages, over_target) or not sample.affordable(self.stages):
             return np.inf
         return float(np.fmin(done * ((over_target / MARGIN) ** 2 - 1), 1e300))
 

@@ -88,7 +88,7 @@ class StagedSample:
         self.draws = int(np.clip(ratio, 2, MAX_DRAWS)) if proposal.stand_in else 1
         self.draws = self.draws if proposal.shape[0] else 2
         self.cost = of_draw + of_scales / self.draws * bool(proposal.shape[0])
-        self.budget, self._log_unit = budget(proposal), 0.0
+        self._budget, self._log_unit = budget(proposal), 0.0
         source = "Laplace approximation" if proposal.stand_in else "Gaussian copula"
         self.method = f"importance sampling from a {source}"
         self._numbers = sum(proposal.shape[:2]) + proposal.shape[2] * proposal.shape[3] * (
@@ -110,7 +110,11 @@ class StagedSample:
         return RUNS * self.size(stage) * self.cost
 
     def affordable(self, stage: int) -> bool:
-        return stage < 1 or (self.work(stage) <= self.budget and self.size(stage) <= MAX_SIZE)
+        return stage < 1 or (self.work(stage) <= self._budget and self.size(stage) <= MAX_SIZE)
+
+    def hopeless(self, stages: int, over_target: float) -> bool:
+        """At best an error falls as fast as the sample grows, as when one far draw is to blame."""
+        return stages > 2 and not self.work(stages - 1) * over_target <= self._budget
 
     def read(self, stage: int, reader: Callable[[Batch], Result]) -> Iterator[tuple[int, Result]]:
         def run(

@@ -9,22 +9,19 @@ Only r adds noise, and it reflects the one predictor, where a weight reflects al
 Arrays end in an axis with a row for each predictor.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.inference.laplace.normal_tail import density, mills
 from gridbayes.inference.sample import replicate_error
 from gridbayes.inference.summary import LEVELS
-from gridbayes.numerics.special import log_ndtr, ndtri
+from gridbayes.numerics.special import ndtri
 
 CHANCES = np.array(list(LEVELS.values()))[:, None]
 FIGURES = 2 + len(LEVELS)
-ROOT_2_PI = float(np.sqrt(2 * np.pi))
-FURTHEST = 10.0  # sds, beyond which 1 / density would overflow in single precision
 LONGEST = 0.5  # sds: the most that a threshold moves in one step
-KNEE = 4.0  # Mills' ratio is nearly a polynomial in 1 / (KNEE + t)
 
 
 class Control(NamedTuple):
@@ -76,10 +73,10 @@ class Stein:
         mean, sd = single(control.mean, self.centre, self.scale), single(sd, 0, self.scale)
         thresholds = self._thresholds.astype(np.float32)[:, None, None]
         k, value = (thresholds - mean) / sd, mean + sd * t
-        side, heights = 1 - _below(k, 0), _density(k)
-        tails = (1 - 2 * side) * heights * _mills(k)
+        side, heights = 1 - _below(k, 0), density(k)
+        tails = (1 - 2 * side) * heights * mills(k)
         below, negative = _below(t, k), _below(t, 0)
-        pulls = (below - negative) * (r / _density(t)) + r * (2 * negative - 1) * _mills(t)
+        pulls = (below - negative) * (r / density(t)) + r * (2 * negative - 1) * mills(t)
         normal = np.concatenate([[mean, mean * mean + sd * sd], side + tails])
         moves = np.concatenate([[sd * r, sd * r * (value + mean)], pulls * (side - below + tails)])
         if control.nodes is None:
@@ -130,14 +127,14 @@ class Stein:
         """With their errors. A step of Newton's method on the normal score moves each threshold."""
         total, below, excess, densities = self._chances / self._chances[0].mean(axis=0)
         below += self._blend[2:] * excess
-        chance, density = below.mean(axis=0), abs(densities.mean(axis=0))
+        chance, height = below.mean(axis=0), abs(densities.mean(axis=0))
         score = ndtri(chance.clip(1e-4, 1 - 1e-4))
-        short, shares = ndtri(CHANCES) - score, densities / density
-        step = np.nan_to_num(short * _density(score) / density)
+        short, shares = ndtri(CHANCES) - score, densities / height
+        step = np.nan_to_num(short * density(score) / height)
         self._thresholds = self._thresholds + step.clip(-LONGEST, LONGEST)
         below += shares * (CHANCES - chance)
-        growth = _density(ndtri(CHANCES)) / _density(score)
-        noise = replicate_error(below - CHANCES * total) / (density * growth)
+        growth = density(ndtri(CHANCES)) / density(score)
+        noise = replicate_error(below - CHANCES * total) / (height * growth)
         # What a step misses stays in the sums, and fades as they grow. If it leads, start anew.
         self._bias *= self._before / self._total.sum()
         self._before = self._total.sum()
@@ -151,25 +148,3 @@ class Stein:
 
 def _below(x: Array, threshold: Array | float) -> Array:
     return (x < threshold).astype(x.dtype)
-
-
-def _density(t: Array) -> Array:
-    return np.asarray(np.exp(-0.5 * np.minimum(t * t, FURTHEST**2)) / ROOT_2_PI)
-
-
-def _mills(t: Array) -> Array:
-    """The Normal's tail beyond |t| over its density there, to five digits."""
-    u = KNEE / (KNEE + abs(t))
-    first, *rest = _mills_polynomial()
-    ratio = first * u
-    for coefficient in rest:
-        ratio += coefficient
-        ratio *= u
-    return np.asarray(ratio)
-
-
-@cache
-def _mills_polynomial() -> list[float]:
-    u = np.sin(np.linspace(0.05, np.pi / 2, 40)) ** 2
-    t = KNEE / u - KNEE
-    return list(np.polyfit(u, ROOT_2_PI * np.exp(log_ndtr(-t) + t * t / 2) / u, 7).tolist())

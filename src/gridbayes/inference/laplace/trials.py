@@ -5,15 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.inference.laplace.cornish_fisher import PROBES, CornishFisher
+from gridbayes.formula.derivative import Jumps
+from gridbayes.inference.laplace.cornish_fisher import REACH, CornishFisher
 from gridbayes.inference.laplace.proposal import Proposal
 from gridbayes.numerics.differences import stencil
+from gridbayes.numerics.lattice import wide_lattice
+from gridbayes.numerics.special import ndtri
 
 LONG_WAY, LONG_TAIL = 3.5, 5.0  # a label has a long tail if so far out its weight grows so much
 OTHER_NOISE = 0.04  # the usual variance that no number of nodes removes
 SLIGHT = 0.1  # a variance of the log weights to which heavier tails would only add
 RADIAL, MOST_RADIAL = 0.5, 0.2  # their strength, for each unit of variance beyond that
 RADIAL_REACH = 16  # among many more coefficients than this, no one tail shows in the radius
+SKEW_DRAWS, FOR_EACH_SCALE = 512, 12  # draws in all, and values of φ for each of its coordinates
+WIDER = 1.3  # than their marginals those are spread, since the tails set the worst errors
 TRIALS = 32  # pairs of draws by which a number of nodes is judged
 NODES = {1: (1, 4, 6, 10), 2: (1, 16, 32, 64), 3: (1, 64, 128)}  # by effects a label
 
@@ -39,22 +44,25 @@ def with_quickest_arithmetic(proposal: Proposal) -> Proposal:
     return replace(single, rounding=float(changes[:4].std()))
 
 
-def with_skewness(proposal: Proposal, u: Array) -> Proposal:
-    """With each coordinate's skew, measured at one φ."""
+def with_skewness(proposal: Proposal) -> Proposal:
+    """With a Cornish-Fisher map for each coordinate, from the gradients at some draws."""
     assert proposal.stand_in
-    _, dense, q, labels = proposal.shape
-    of_dense, of_effects = proposal.stand_in.given(proposal.rest.values(u[None]), 1).root_precisions
-    if dense:
-        along = log_weights_at(proposal, u, np.kron(PROBES[:, None], np.eye(dense)))
-        skew = CornishFisher.of(along.reshape(-1, dense), of_dense[0])
-        proposal = replace(proposal, dense_skew=skew)
-    if q:
-        within = np.kron(PROBES, np.eye(q))[..., None, None] + np.zeros(labels)
-        found = proposal.at(u[None], np.zeros((1, 1, dense)), within, np.zeros(within.shape[1:]))
-        along = np.log(found.shares).reshape(len(PROBES), q, 1, 1, 1, labels)
-        skew = CornishFisher.of(along, of_effects[:, None, None])
-        proposal = replace(proposal, effect_skew=skew)
-    return proposal
+    d, dense, q, labels = proposal.shape
+    n = 2 ** int(np.ceil(np.log2(max(FOR_EACH_SCALE * d, 1))))
+    scores = ndtri(wide_lattice(np.arange(n), n, d, [0])).T if d else np.empty((1, 0))
+    scores, draws = (WIDER * scores).clip(-REACH, REACH), max(4, SKEW_DRAWS // n)
+    z, within = proposal.variates(n, draws, np.random.default_rng(0))
+    batch = proposal.at(proposal.copula.placed(scores), z, *proposal.standard_nodes(within))
+    try:
+        of_dense, of_effects = proposal.standardised_gradient(batch)
+    except Jumps:
+        return proposal
+    within = within.swapaxes(0, 1).reshape(n, draws, q * labels)
+    return replace(
+        proposal,
+        dense_skew=CornishFisher.of(scores, z, of_dense + z) if dense else None,
+        effect_skew=CornishFisher.of(scores, within, of_effects + within) if q else None,
+    )
 
 
 def with_nodes(proposal: Proposal, u: Array, wide: Array, needed: bool) -> Proposal:

@@ -99,7 +99,9 @@ def for_latent_model(block: Block, model: LatentModel) -> tuple[Proposal, dict[s
         mode = Component(peak.u[0], triangular(peak.basis[0]))
         moved, u = abs(mode.whiten(u[:, None])).max(), mode.centre
         if turn == ROUNDS - 1 or (turn and moved < SETTLED):
-            copula, powers = fit_copula(density, mode, local=bool(model.dispersions))
+            copula, powers = fit_copula(
+                density, mode, local=bool(model.dispersions) or model.densities != model.sites
+            )
             break
         if model.dispersions and moved > FAR:
             scales = rest.values(u[None])
@@ -109,7 +111,7 @@ def for_latent_model(block: Block, model: LatentModel) -> tuple[Proposal, dict[s
         stand_in = stand_in.for_spread(around, SCALE_PROBES, rest.values(u[None]))
     proposal = Proposal(rest, copula, stand_in)
     wider = copula.diagonal(WIDER if len(u) else WIDER[:1])
-    proposal = with_skewness(with_quickest_arithmetic(proposal), u)
+    proposal = with_skewness(with_quickest_arithmetic(proposal))
     # A label's own long tail needs nodes, as under a prior that is not Normal or within a skew.
     tilted = any(line.labels is not None for line in model.densities if line not in model.sites)
     proposal = _with_skews(with_nodes(proposal, u, wider[len(wider) // 2], tilted), wider)
