@@ -393,3 +393,13 @@ def test_results_survive_pickling():
     posterior = gb.fit(*gb.example("replace_or_keep"))
     for result in (posterior.summary(), posterior.decide(), posterior["shape"], posterior):
         assert str(pickle.loads(pickle.dumps(result))) == str(result)
+
+
+@pytest.mark.parametrize("trials", [(10, 12), (20, 100_000), (100_000, 20), (1000, 1000)])
+def test_a_comparison_of_two_independent_rates(trials):
+    sales = [n // 10 + i for i, n in enumerate(trials)]
+    a, b = (stats.beta(1 + k, 1 + n - k) for k, n in zip(sales, trials, strict=True))
+    model = "k ~ Binomial(n, p[v])\np[v] ~ Beta(1, 1)"
+    posterior = gb.fit(model, {"v": ["A", "B"], "n": trials, "k": sales})
+    truth = b.sf(1.1 * a.ppf((np.arange(50_000) + 0.5) / 50_000) + 0.01).mean()
+    assert posterior.prob("p[B] - 0.01 > 1.1 * p[A]") == pytest.approx(truth, abs=1e-4)

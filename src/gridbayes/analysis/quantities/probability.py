@@ -16,16 +16,18 @@ from gridbayes.analysis.refusal import Reason, Refusal
 from gridbayes.analysis.sampling.chains import chances_of_leading
 from gridbayes.analysis.sampling.propagation import Propagation
 from gridbayes.analysis.simulation import block_size
-from gridbayes.formula.properties import piecewise_constant
-from gridbayes.formula.tree import Value, gap, names
+from gridbayes.formula.properties import may_stick, piecewise_constant
+from gridbayes.formula.tree import Value, add, gap, names, summands
 from gridbayes.inference.fitted import Fitted, converge
 from gridbayes.inference.marginal import Marginal
 from gridbayes.inference.sample import (
+    MARGIN,
     PROBABILITY_TARGET,
     Estimate,
     WeightedSample,
     granularity,
     improves,
+    moments,
     pooled,
 )
 from gridbayes.language.expressions import parse_conditional
@@ -51,6 +53,8 @@ def _of_event(fitted: Fitted, expression: Expression) -> float | None:
         readings = ((c.value, c.error / PROBABILITY_TARGET) for c in chances)
         return converge(readings, lambda reading: reading, fitted.accuracy(event))
     comparison = _smooth_comparison(event, fitted.with_point_masses)
+    if comparison and (chance := _of_independent_sum(fitted, *comparison)):
+        return chance
     propagation = Propagation(fitted, [event, comparison[0]] if comparison else [event])
 
     def read(sample: WeightedSample) -> tuple[Estimate, float]:
@@ -77,6 +81,32 @@ def _of_event(fitted: Fitted, expression: Expression) -> float | None:
     small = block_size(fitted, event) <= MAX_DIMENSIONS
     aimed = Expectation(fitted, 1 - event if likely else event).mean_within(LEVELS[small])
     return abs(likely - aimed.value) if aimed.error < found.error else found.value
+
+
+def _of_independent_sum(
+    fitted: Fitted, total: Value, threshold: float, above: bool
+) -> float | None:
+    """For a sum of two small blocks' terms, as in an A/B test; None if their own samples won't do.
+
+    It is the wider term's distribution function, averaged over the other's points.
+    """
+    blocks, terms = fitted.involved(total), summands(total - threshold)
+    if len(blocks) != 2 or may_stick(total, set()) or block_size(fitted, total) > MAX_DIMENSIONS:
+        return None
+    first = add([term for term in terms if names(term) <= blocks[0].summaries.keys()])
+    second = add([term for term in terms if not names(term) <= blocks[0].summaries.keys()])
+    if not (names(first) and names(second) <= blocks[1].summaries.keys()):
+        return None
+    samples = (next(fitted.refinements(term)).flat(term) for term in (first, second))
+    (p, x), (q, y) = sorted(samples, key=lambda sample: -moments(*sample)[1].value)
+    order = np.arange(len(x))[:, None], x.argsort()
+    p, x = p[order], x[order]
+    tails = map(np.interp, -y, x, p.cumsum(axis=1) - p / 2)
+    below, error = pooled(np.vecdot(q, np.array(list(tails))))
+    error += p.max() ** 2  # the bias of interpolating, which the replicates share
+    if error > min(MARGIN * PROBABILITY_TARGET, SMALL * below, SMALL * (1 - below)):
+        return None
+    return abs(above - below)
 
 
 def _smooth_comparison(event: Value, discrete: Set[str]) -> tuple[Value, float, bool] | None:
