@@ -218,6 +218,11 @@ def test_a_vague_prior_on_a_parameter_that_may_vanish(judge):
     [
         ("y ~ Normal(m, s); m ~ Normal(0, 10); s ~ Gamma(0.001, 0.001)", {"y": [3.0]}),
         ("y ~ Normal(m, s); m ~ Normal(0, 10); s ~ LogNormal(0, 1)", {"y": [3.0] * 200}),
+        (
+            "y ~ Laplace(a + b * x, s); a ~ StudentT(3, 0, 10); b ~ StudentT(3, 0, 10); "
+            "s ~ Gamma(0.01, 0.01)",
+            {"x": [1.25, 1.99], "y": [4.2, 4.8]},
+        ),
     ],
 )
 def test_a_proper_posterior_past_floating_point_is_not_called_improper(model, data):
@@ -292,3 +297,12 @@ def test_a_finite_mean_out_of_reach_is_neither_cut_short_nor_denied(prior, formu
     assert "The mean of `y` could not be computed" in posterior["y"].warnings[0]
     with pytest.raises(gb.FitError, match="cannot be had to the target accuracy"):
         posterior.decide()
+
+
+def test_a_tail_that_leaps_up_where_squares_cancel_is_not_improper():
+    """Only the sum of `a` and `b` is known, and this way of writing it loses its digits."""
+    posterior = fit(
+        "y = 0; y ~ Normal(0, exp(a * a + 2 * a * b + b * b)); "
+        "a ~ StudentT(4, 0, 1); b ~ StudentT(4, 0, 1)"
+    )
+    assert posterior["a"].mean == pytest.approx(0, abs=1e-3)

@@ -116,7 +116,7 @@ def _data_decide(density: Density, mode: Maxima) -> bool:
     (centres, scales), block = np.array(density.typical).T, density.block
     widest = np.where([p.prior.proper for p in block.continuous], DOMINANT * scales, np.inf)
     widest = np.minimum(widest, np.where(density.sides, WELL_KNOWN, np.inf))
-    if not (mode.converged and (np.square(mode.basis).sum(axis=1) < widest**2).all()):
+    if not (mode.converged and (_sds(mode.basis) < widest).all()):
         return False
     x = density.values(np.array([mode.u, centres]))
     priors = sum((p.prior.family.log_density(x[p.name]) for p in block.continuous), np.zeros(2))
@@ -138,15 +138,18 @@ def log_masses(maxima: Maxima) -> Array:
 
 def out_of_range(density: Density, u: Array, basis: Array) -> Array:
     """Which coordinates are at the limits of floating point: too far out, wide or narrow."""
-    limit, sd = np.where(density.sides, LARGEST_LOG, LARGEST), np.linalg.norm(basis, axis=-1)
-    return np.asarray(~(abs(u) < limit) | (sd > 1e3 * limit) | too_narrow(u, basis))
+    limit = np.where(density.sides, LARGEST_LOG, LARGEST)
+    return np.asarray(~(abs(u) < limit) | (_sds(basis) > 1e3 * limit) | too_narrow(u, basis))
 
 
 def too_narrow(u: Array, basis: Array) -> Array:
     """Which coordinates have an sd, with the others held, that rounding would swamp."""
-    held = 1 / np.linalg.norm(inverse(basis), axis=-2) * abs(np.linalg.slogdet(basis)[0])[..., None]
-    reach = abs(u) + 10 * np.linalg.norm(basis, axis=-1)
-    return np.asarray(~(held > ROUNDINGS * np.spacing(reach)))
+    held = abs(np.linalg.slogdet(basis)[0])[..., None] / _sds(inverse(basis).mT)
+    return np.asarray(~(held > ROUNDINGS * np.spacing(abs(u) + 10 * _sds(basis))))
+
+
+def _sds(basis: Array) -> Array:
+    return np.asarray(np.sqrt(np.vecdot(basis, basis)))
 
 
 def swappable(density: Density, mode: Component) -> list[Parameter]:
@@ -154,7 +157,7 @@ def swappable(density: Density, mode: Component) -> list[Parameter]:
     order, signs = _symmetries(density.ranges)
     u, d = mode.centre, density.dimensions
     alike = abs(density(u[order] * signs) - density(u[None])) < ALIKE
-    moves = abs(u[order] - u) / np.linalg.norm(mode.basis, axis=1) * alike[:, None]
+    moves = abs(u[order] - u) / _sds(mode.basis) * alike[:, None]
     image, i = divmod(int(moves.argmax()), d)
     pair = sorted([i, order[image, i]]) if moves.max() > 1 else []
     return [density.block.continuous[j] for j in pair]
@@ -187,7 +190,7 @@ def _symmetries(ranges: tuple[Range, ...]) -> tuple[Array, Array]:
 def _scanned(density: Density, mode: Maxima, known: Maxima) -> tuple[tuple[Array, Array], float]:
     """New starts and their bases, from the peaks of a scan through one mode; and the work spent."""
     d, (centres, scales) = density.dimensions, np.array(density.typical).T[..., None]
-    sds = np.sqrt(np.square(mode.basis).sum(axis=1))
+    sds = _sds(mode.basis)
     places = [centres + scales * ACROSS_PRIOR, mode.u[:, None] + sds[:, None] * NEAR_MODE]
     lines = np.sort(np.concatenate(places, axis=1))[..., None]
     lines = np.where(np.eye(d, dtype=bool)[:, None], lines, mode.u)
@@ -205,7 +208,7 @@ def _unaided(density: Density, mode: Maxima) -> Maxima | None:
 
     A wide noise scale then absorbs the misfit, and a deep valley hides the mode that fits the rows.
     """
-    sds, scales = np.sqrt(np.square(mode.basis).sum(axis=1)), np.array(density.typical)[:, 1]
+    sds, scales = _sds(mode.basis), np.array(density.typical)[:, 1]
     if len(sds) < 2 or not density.block.observations or (sds < DOMINANT * scales).all():
         return None
 

@@ -120,17 +120,25 @@ class TailProfile:
 
     @property
     def is_improper(self) -> bool:
-        """Under a proper prior that takes a likelihood which grows without limit."""
+        """Under a proper prior, that takes a marginal likelihood which grows without limit."""
         if not self.far:
             return False
         rate, bend = self._growth(0.0)
         if not self.parameter.prior.proper:
             return rate > -SLOWEST
-        return rate > -VAGUEST and bend > -BENDING and self.is_spike
+        if not (rate > -VAGUEST and bend > -BENDING and self.is_spike):
+            return False
+        # Two points fix a line exactly, but its width shrinks as fast as the likelihood grows.
+        centres = np.array([point.centre for point in self.points])
+        widths = self._log_densities - self.density(centres)
+        return self._rate(self.density.log_likelihood(centres) + widths) > SPIKE
 
     @property
     def is_spike(self) -> bool:
         """Whether the likelihood still grows at the far end, as when a scale vanishes."""
+        seen = self.density.block.observations
+        if all(rows.censored or rows.distribution.family.discrete for rows in seen):
+            return False  # a probability cannot pass 1
         centres = np.array([point.centre for point in self.points])
         return self.far and self._rate(self.density.log_likelihood(centres)) > SPIKE
 
@@ -142,10 +150,16 @@ class TailProfile:
         starts[:, self.i] = self.mode.centre[self.i] + self.side * offset
         return starts
 
-    def is_lost_in_rounding(self, u: Array, across: Array) -> bool:
-        """Whether a funnel has got too narrow to follow. Any mass would seem level from there."""
-        if not self._logarithmic or len(self.points) < 2 or not np.isfinite(across).all():
+    def is_lost_in_rounding(self, u: Array, log_height: float, across: Array) -> bool:
+        """Whether a funnel has got too narrow to follow, or a sum has lost all its digits.
+
+        The first makes any mass seem level. The second makes a faded tail leap up again.
+        """
+        if len(self.points) < 2 or not np.isfinite(across).all():
             return False
+        if not self._logarithmic:
+            faded = self.offsets[-1] > self._horizon and self.log_mass[-1] < -DEEP
+            return faded and log_height + self.points[-1].log_volume > self.log_mass[-1] + DEEP
         return bool(too_narrow(u, np.column_stack([np.eye(len(u))[self.i], across])).any())
 
     def add(self, offset: float, u: Array, log_height: float, across: Array, shift: Array) -> bool:
@@ -311,9 +325,10 @@ def profile_tails(
                 trust[tail] = 1
                 continue
             u, height, basis, _ = found.take(k)
-            if tail.is_lost_in_rounding(u, basis):
+            log_height = float(height - top) - mode.log_volume
+            if tail.is_lost_in_rounding(u, log_height, basis):
                 tail.undefined, wanted[tail] = offset, None
-            elif tail.add(offset, u, float(height - top) - mode.log_volume, basis, shifts[k]):
+            elif tail.add(offset, u, log_height, basis, shifts[k]):
                 endless = heavy[tail.i] and tail.is_unbounded
                 regardless = thorough or endless or tail.limit is not None
                 wanted[tail] = tail.short_of_undefined(tail.next_offset(regardless))
