@@ -7,6 +7,7 @@ from scipy import stats
 import gridbayes as gb
 
 ALL, SLIVER, TAIL = (-np.inf, np.inf), (1, 1.001), (3.5, np.inf)
+CRESTS = (np.pi / 2 - 1 + 2 * np.pi * np.arange(-3, 3)) / 3
 PAIR = "a ~ Normal(0, 1); b ~ Normal(0, 1)"
 
 
@@ -33,6 +34,8 @@ def check(post, boxes):
         ("(a > 1) + (a < 1.001) + (a > 3.5) >= 2", [SLIVER, TAIL]),
         ("0 < a < 1e-8 or a > 5.8", [(0, 1e-8), (5.8, np.inf)]),
         ("not (a < 1 or a > 1.00001)", [(1, 1.00001)]),
+        ("exp(20 * a) > exp(70) or 1 < a < 1.001", [SLIVER, TAIL]),
+        ("sin(3 * a + 1) > cos(0.0003)", [(crest - 1e-4, crest + 1e-4) for crest in CRESTS]),
         ("a < 0 or a > 1", [(-np.inf, 0), (1, np.inf)]),
     ],
 )
@@ -43,6 +46,28 @@ def test_one_parameter(fit, fact, intervals):
 def test_a_speck_in_a_plane(fit):
     post = fit(f"{PAIR}; speck = 1 < a < 1.001 and 2 < b < 2.001; observe speck or a > 5.5")
     check(post, [[SLIVER, (2, 2.001)], [(5.5, np.inf), ALL]])
+
+
+def test_a_sliver_is_climbed_to_where_the_other_parameters_lie(fit):
+    post = fit(
+        "a ~ Normal(0, 1); b ~ Normal(0, 1e4); c ~ Normal(0, 1e4); y = 0; z = 0; "
+        "y ~ Normal(b + c - where(a > 2, 300, 777), 1e-5); z ~ Normal(b - c - 5, 0.1); "
+        "observe 1 < a < 1.001 or a > 3.5"
+    )
+    prior = stats.norm.pdf([777, 300], 0, 1e4 * 2**0.5)
+    mass, moment = (prior @ np.diff(f([SLIVER, TAIL])) for f in (stats.norm.sf, stats.norm.pdf))
+    assert post["a"].mean == pytest.approx((moment / mass).item(), abs=1e-3 * post["a"].sd)
+
+
+def test_a_part_is_sampled_from_its_middle_and_not_its_highest_edge(fit):
+    post = fit("a ~ Normal(0, 1); observe abs(Phi(a) - 0.999) < 1e-6 or a < -4.5")
+    assert post.fitted.approximations[0].sample.points < 45_000
+
+
+def test_a_thin_wedge(fit):
+    post = fit(f"{PAIR}; observe (b > 3 * a and b < 3.001 * a) or a < -3.5")
+    share = (np.arctan(3.001) - np.arctan(3)) / (2 * np.pi)
+    assert post.log_evidence == pytest.approx(np.log(share + stats.norm.sf(3.5)), abs=1e-3)
 
 
 def test_a_part_may_depend_on_a_discrete_parameter(fit):

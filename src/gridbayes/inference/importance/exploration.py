@@ -74,7 +74,7 @@ def explore(block: Block, axes: dict[str, Array]) -> Exploration:
     if not thorough:  # the highest may be a mere needle, deep in a funnel
         modes.sort(key=lambda mode: -mode.share)
     heavy = [mode for mode in modes[1:] if mode.share > HEAVY_MODE][: PROFILED - 1]
-    if parts := separate_parts(density, maxima.u):
+    if parts := separate_parts(density):
         extra = distinct(separate(density, parts))
         modes, heavy = modes + extra, heavy + extra
     tails = profile_tails(density, modes[0], thorough or bool(mouth))

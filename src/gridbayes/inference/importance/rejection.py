@@ -16,7 +16,6 @@ from gridbayes.numerics.resampling import inverse_cdf
 
 SPREADS = (1.05, 1.2, 1.5, 2.0)  # a lattice wants a wide proposal, but rejection a close one
 CLIPPED = 1e-4  # the share of the probability that may lie above the envelope
-HEADROOM = 0.05  # in log units, for the peaks of the ratio between the sample's points
 SPARE = 1.05  # times the expected tries, so that one batch nearly always suffices
 BATCH = 2**18  # weights at a time
 TEST_POINTS = 2**16  # about, from which the envelope is set
@@ -63,7 +62,7 @@ def _envelope(sample: ImportanceSample, shares: Array) -> tuple[list[Component],
         ratio = height - _log_mixture(components, shares, u)
         order = np.argsort(-ratio)
         highest = order[inverse_cdf(p[order], np.array(CLIPPED))]
-        options.append((components, float(ratio[highest]) + HEADROOM))
+        options.append((components, float(ratio[highest])))
     return min(options, key=lambda option: option[1])
 
 
