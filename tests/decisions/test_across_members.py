@@ -157,6 +157,24 @@ def test_a_figure_that_misses_its_target_says_so_or_is_withheld(normal, spread, 
         assert upper(2**17) is None
 
 
+def test_the_best_of_two_independent_hierarchies(fit):
+    y, x = np.random.default_rng(2).normal(0, 1.4, (2, 8)), np.linspace(-6, 7, 1301)
+    m = np.linspace(-4, 4, 81)[:, None, None]
+    weights = stats.norm.pdf(m[..., 0]) * stats.norm.pdf(y, m, 2**0.5).prod(axis=2)
+    weights /= weights.sum(axis=0)
+    given = stats.norm((y + m)[..., None] / 2, 0.5**0.5)  # [m, region, member, x]
+    top = given.cdf(x).prod(axis=2)
+    below = np.einsum("mr,mrx->rx", weights, top)
+    leading = np.einsum("mr,mrgx->rgx", weights, given.pdf(x) * top[:, :, None] / given.cdf(x))
+    chances, largest = np.trapezoid(leading * below[::-1, None], x), Truth(x, below.prod(axis=0))
+    model = "y ~ Normal(a[g], 1); a[g] ~ Normal(m[r], 1); m[r] ~ Normal(0, 1); action pick[g]: a[g]"
+    posterior = fit(model, {"g": np.arange(16), "r": np.repeat([0, 1], 8), "y": y.ravel()})
+    decision, best = posterior.decide(), np.einsum("mr,mrg->rg", weights, (y + m) / 2).max()
+    assert [a.p_best for a in decision.actions.values()] == pytest.approx(chances.ravel(), abs=1e-3)
+    assert decision.evpi == pytest.approx(largest.mean - best, abs=1e-3 * decision.scale)
+    largest.check(posterior["max(a[g])"])
+
+
 def test_a_count_of_latent_switches(fit):
     y = np.r_[np.random.default_rng(0).normal(size=9), 2, 3, 4]
     model = "y ~ Normal(4 * z[row], 1); z[row] ~ Bernoulli(f); f ~ Beta(1, 5); n = sum(z[row])"

@@ -191,7 +191,9 @@ def test_the_product_of_distributions_equals_every_combination(seed):
     payoffs = [(rng.dirichlet(np.ones(n)), rng.integers(0, 6, n) * 1.0) for n in (1, 4, 5, 6)]
     p = np.prod(np.meshgrid(*(p for p, _ in payoffs)), axis=0)
     expected = brute(np.meshgrid(*(x for _, x in payoffs)), p)
-    np.testing.assert_allclose(independent_utility.weigh(payoffs), expected, atol=1e-12)
+    regrets, chances = independent_utility.largest(payoffs, 1024)
+    found = np.column_stack([regrets, [*map(sum, chances)]])
+    np.testing.assert_allclose(found, expected[:, 1:], atol=1e-12)
 
 
 def test_candidates_can_be_weighed_directly():

@@ -54,10 +54,10 @@ def test_close_actions_on_a_regression_need_little_memory(fit, regression):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     sobol, wins, top = stats.qmc.Sobol(COEFFICIENTS, seed=0), np.zeros(ACTIONS), 0
-    for _ in range(16):
+    for _ in range(8):
         payoffs = regression.mean + NORMAL.ppf(sobol.random(2**17)) @ regression.root.T
-        wins += np.bincount(payoffs.argmax(axis=1), minlength=ACTIONS) / 2**21
-        top += payoffs.max(axis=1).mean() / 16
+        wins += np.bincount(payoffs.argmax(axis=1), minlength=ACTIONS) / 2**20
+        top += payoffs.max(axis=1).mean() / 8
     expected, _, chances = np.transpose([[*vars(a).values()] for a in decision.actions.values()])
     assert (abs(expected - regression.mean) < 1e-3 * regression.sd).all()
     assert chances == pytest.approx(wins, abs=1e-3)

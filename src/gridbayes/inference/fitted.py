@@ -211,9 +211,18 @@ class Fitted:
         several = len(own) + len(without) > 1 and any(len(mine) > 1 for mine in own.values())
         keys = self._largest_parts(formulas) if several else {}
         found: list[BlockSamples | StandardNormal] = []
+        # A lone block's every point gets several values of the normal scores, so fewer will do.
+        lone = len(own) > 1 == len(own.keys() & self.approximation_of.keys()) and not without
+        coarse = (
+            DRAWS // 2
+            if lone and len(self.involved(*formulas)[0].summaries) > MAX_DIMENSIONS
+            else 1
+        )
         for block, mine in own.items():
             if of := self.approximation_of.get(block):
-                samples = refinements_for(formulas, of, set(mine), held=len(own) + len(without) > 1)
+                samples = refinements_for(
+                    formulas, of, set(mine), coarse, len(own) + len(without) > 1
+                )
                 found.append(BlockSamples(of, mine, keys.get(block, []), self.discrete, samples))
             else:
                 found.append(StandardNormal(block))

@@ -20,6 +20,7 @@ from gridbayes.formula.tree import Value, Variable
 from gridbayes.inference.sample import WeightedSample
 from gridbayes.numerics.threads import in_order
 
+PREFERENCE = 1.5  # the power of its size by which a stage counts, since a larger lattice is better
 KEPT = 2**21  # numbers, up to which a stage keeps its draws
 
 Reader = Callable[[Array, Mapping[str, Array]], Array]  # of some points' probabilities and values
@@ -55,11 +56,11 @@ class Stage:
 
 
 class StreamedSample(WeightedSample):
-    """Each stage counts in proportion to its points."""
+    """The stages' average, weighted by their sizes."""
 
     def __init__(self, stages: Sequence[Stage]) -> None:
         self.stages, sizes = stages, np.array([stage.p.size for stage in stages])
-        self.shares = sizes / sizes.sum()
+        self.shares = sizes**PREFERENCE / (sizes**PREFERENCE).sum()
         p = np.hstack([share * stage.p for share, stage in zip(self.shares, stages, strict=True)])
         super().__init__(_Values(self), p)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from gridbayes.analysis.quantities.expectation import Expectation, Moments
 from gridbayes.analysis.sampling.evaluation import Evaluation
-from gridbayes.analysis.sampling.unseen import Unseen
+from gridbayes.analysis.sampling.unseen import Unseen, is_piecewise_linear
 from gridbayes.belief import Array
 from gridbayes.formula.properties import curvature, may_stick
 from gridbayes.formula.tree import Formula, Value, names
@@ -43,10 +43,20 @@ def expectations(fitted: Fitted, payoffs: Sequence[Value], powers: list[int]) ->
 def _together(
     fitted: Fitted, block: Approximation, terms: list[Formula]
 ) -> Iterator[tuple[Formula, Moments]]:
-    """Those whose means meet their targets."""
+    """Those that it can settle."""
     used, accuracy = names(*terms), fitted.accuracy(*terms)
     samples = refinements_for(terms, block, used, held=False)
     unseen = Unseen(fitted, sample := next(samples), sorted(used))
+
+    # A switch that is seldom on would take millions of points, and its block may sum over it.
+    switched = [
+        t for t in terms if t.names & fitted.discrete and is_piecewise_linear(t, fitted.discrete)
+    ]
+    for term in switched:
+        if (table := block.summarise_rows(term, 1)) and (moments := Moments.of(table[0])):
+            terms.remove(term)
+            *_, size, deviation = unseen.moments(term)
+            yield term, moments._replace(size=size, deviation=deviation)
 
     def points(term: Formula) -> float:
         plain = len(block.summaries) <= MAX_DIMENSIONS or curvature(term) == 0
@@ -58,7 +68,7 @@ def _together(
     reading: _Reading | None = None
     while len(needed) >= FEWEST:
         if not reading or 2 * len(needed) <= len(reading.terms):
-            reading = _Reading(list(needed), np.array(list(map(unseen.mean, needed))))
+            reading = _Reading(list(needed), np.array([unseen.moments(t)[0] for t in needed]))
         for term, moments in zip(reading.terms, reading.moments(sample), strict=True):
             large_enough = sample.p.size >= needed.get(term, np.inf)
             if large_enough and accuracy.suffices(moments.error_over_target(1, True)):

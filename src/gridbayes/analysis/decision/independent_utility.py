@@ -10,19 +10,20 @@ import numpy as np
 from gridbayes.belief import Array
 
 BINS = 1024  # at first; enough for 0.001 sd where each bin keeps its own mean
+PER_BIN = 2  # points of each payoff, which are enough to place the bins
 IMPOSSIBLE = 1e-14  # a value with less chance than this need not be beaten
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
-def weigh(payoffs: Sequence[tuple[Array, Array]], bins: int = BINS) -> Array:
-    """[action, figure]: expected payoff, expected regret and chance of being best.
+def largest(payoffs: Sequence[tuple[Array, Array]], bins: int) -> tuple[Array, list[Array]]:
+    """By how much it exceeds each payoff on average, and each point's chance of being it.
 
     Each payoff is its points' probabilities and values. Those that fall in one bin count as a tie.
     """
     edges = _edges(payoffs, bins)
     masses, sums = np.empty((2, len(payoffs), len(edges) + 1))
-    for i, (p, x) in enumerate(payoffs):
-        index = np.searchsorted(edges, x, side="right")
+    places = [np.searchsorted(edges, x, side="right") for _, x in payoffs]
+    for i, ((p, x), index) in enumerate(zip(payoffs, places, strict=True)):
         masses[i], sums[i] = (np.bincount(index, w, len(edges) + 1) for w in (p, p * x))
     through = np.cumsum(masses, axis=1)
     # Break ties by a uniform draw t, and integrate the chance that all the others fall below it.
@@ -33,14 +34,16 @@ def weigh(payoffs: Sequence[tuple[Array, Array]], bins: int = BINS) -> Array:
     wins *= np.diff(through.prod(axis=0), prepend=0) / ((wins * masses).sum(axis=0) + 1e-300)
     means = sums.sum(axis=1)
     gain = (wins * (sums - masses * means.max())).sum()
-    regrets = max(gain, 0) + means.max() - means
-    return np.column_stack([means, regrets, (wins * masses).sum(axis=1)])
+    chances = [p * own[index] for (p, _), own, index in zip(payoffs, wins, places, strict=True)]
+    return max(gain, 0) + means.max() - means, chances
 
 
 def _edges(payoffs: Sequence[tuple[Array, Array]], bins: int) -> Array:
     """Values at which bins start: close together wherever points that might win are."""
     floor = max(x[p > IMPOSSIBLE].min() for p, x in payoffs)
-    p, x = map(np.concatenate, zip(*payoffs, strict=True))
+    steps = (len(p) // (PER_BIN * bins) | 1 for p, _ in payoffs)  # odd, to cut across a lattice
+    some = ((k * p[::k], x[::k]) for k, (p, x) in zip(steps, payoffs, strict=True))
+    p, x = map(np.concatenate, zip(*some, strict=True))
     values, index = np.unique(np.maximum(x, floor), return_inverse=True)
     masses = np.bincount(index, p * (x >= floor))
     running = np.cumsum(np.sqrt(masses))

@@ -6,7 +6,7 @@ short by. The EVPI and the chances need the payoffs jointly: from the product of
 if they are independent, and otherwise from one sample, evaluated a few points at a time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
@@ -20,19 +20,19 @@ from gridbayes.analysis.decision.future import averaged
 from gridbayes.analysis.quantities.existence import highest_moment, highest_moments
 from gridbayes.analysis.quantities.expectation import Moments
 from gridbayes.analysis.refusal import Reason, Refusal
-from gridbayes.analysis.sampling.chains import reductions
+from gridbayes.analysis.sampling.chains import reductions, without_ties
 from gridbayes.analysis.sampling.evaluation import (
     Evaluation,
     chances_of_best,
     leaders,
     with_one_product,
 )
-from gridbayes.analysis.sampling.modules import interned, joined
+from gridbayes.analysis.sampling.modules import independent_places, interned, joined
 from gridbayes.analysis.sampling.propagation import Propagation
 from gridbayes.analysis.sampling.unseen import RELATIVE_TARGET
 from gridbayes.belief import Array
 from gridbayes.formula.properties import bounds, may_stick
-from gridbayes.formula.tree import Value, Variable, add, names, summands
+from gridbayes.formula.tree import Formula, Value, Variable, add, names, summands
 from gridbayes.inference.approximation import REDUCED, Reduction
 from gridbayes.inference.fitted import Fitted, converge
 from gridbayes.inference.marginal import Marginal
@@ -53,10 +53,11 @@ from gridbayes.numerics.lattice import MAX_DIMENSIONS
 EVPI_WISH = 5e-3
 CHEAP = 2**17
 FEW_ACTIONS = 10  # which cost too little to be worth screening for those that can lead
-NEGLIGIBLE = 3e-6  # of the payoffs' scale: a regret that no figure, even the worth of data, shows
+HARMLESS = MOMENT_TARGET / 3  # of the payoffs' scale: what a sample of regrets may miss outright
 RUNNERS_UP = 2  # kept beside any action that a noisy screen puts first
 MAX_SHORTFALL = 5  # times their target: regrets and chances this rough still support the choice
 DEVIATIONS = 4  # mean absolute deviations at which the scale stops following a runaway sd
+RARE = 20  # mean absolute deviations: a larger sd comes from an event that few nodes would meet
 ROUNDING = 1e-12  # two payoffs whose difference varies less than this, relative, are the same
 MAX_DOUBLINGS, MAX_BINNED = 4, 2**22  # of the bins; and bins times actions, for exact payoffs
 
@@ -142,9 +143,6 @@ def compare(
     own = _without_shared_terms(payoffs)
     if not hindsight:
         return Utilities(own, expected, np.full(len(own), np.nan), np.nan, scale)
-    blocks = [block for payoff in own for block in fitted.involved(payoff)]
-    apart = len(blocks) == len(set(blocks)) and sum(bool(names(u)) for u in own) > 1
-
     seen: list[tuple[Hindsight, float]] = []
 
     def read(found: Hindsight) -> tuple[Hindsight, float]:
@@ -157,11 +155,13 @@ def compare(
         seen.append((found, max(over, found.p_error / PROBABILITY_TARGET)))
         return seen[-1]
 
-    light = len(own) > MAX_DIMENSIONS and all(
-        scale == m.sd for scale, m in zip(scales, moments, strict=True)
-    )
-    levels = _given_what_is_shared(fitted, own, best) if light and not apart else None
-    levels = levels or (_apart(fitted, own, best) if apart else _together(fitted, own, best, scale))
+    light = len(own) > MAX_DIMENSIONS and all(m.sd <= RARE * m.deviation for m in moments)
+    order = [best, *(i for i in range(len(own)) if i != best)]
+    if groups := _independent(fitted, own, order):
+        levels = _apart(fitted, own, groups)
+    else:
+        reduced = _given_what_is_shared(fitted, own, best) if light else None
+        levels = reduced or _together(fitted, own, order, scale)
     found = converge(levels, read, accuracy)
     shortfall = 0.0 if found else seen[-1][1] / accuracy.allowed
     if not shortfall <= MAX_SHORTFALL:
@@ -180,7 +180,7 @@ def rivals(fitted: Fitted, utilities: Utilities) -> Utilities:
     if len(ranked.payoffs) <= FEW_ACTIONS:
         return ranked
     propagation = Propagation(
-        fitted, ranked.payoffs, 1, partial(regret_of, 0), slight=NEGLIGIBLE * utilities.scale
+        fitted, ranked.payoffs, 1, regret_of_first, harmless=HARMLESS * utilities.scale
     )
     beating = Evaluation(propagation.formulas, lambda p, x: (x > x[0]) @ p)
     ahead = beating.totals(next(propagation.refinements())).sum(axis=0) > 0
@@ -188,24 +188,27 @@ def rivals(fitted: Fitted, utilities: Utilities) -> Utilities:
     return ranked.among(np.flatnonzero(ahead | (ranked.p_best > 0)))
 
 
-def regret_of(best: int, payoffs: Sequence[Value]) -> Value:
+def regret_of_first(payoffs: Sequence[Value]) -> Value:
     payoffs = with_one_product(payoffs)
-    return joined(np.maximum, payoffs) - payoffs[best]
+    return joined(np.maximum, payoffs) - payoffs[0]
 
 
-def _together(fitted: Fitted, payoffs: list[Value], best: int, scale: float) -> Iterator[Hindsight]:
-    n, allowed = len(payoffs), fitted.accuracy(*payoffs).allowed
-    sampled = partial(
-        Propagation, fitted, power=1, focus=partial(regret_of, 0), slight=NEGLIGIBLE * scale
-    )
-    kept = [best, *(i for i in range(n) if i != best)]
-    propagation = sampled([payoffs[i] for i in kept])
-    if n > FEW_ACTIONS:
-        leading = leaders(propagation.formulas, propagation.refinements(), allowed)
-        kept = [kept[i] for i in np.union1d(leading, 0)]
-        propagation = sampled([payoffs[i] for i in kept])
+def _independent(fitted: Fitted, payoffs: list[Value], order: list[int]) -> list[list[int]] | None:
+    """The actions in groups that share no block, if several are uncertain and none has ties."""
+    groups = independent_places([payoffs[i] for i in order], fitted.block_of)
+    groups = [[order[i] for i in group] for group in groups]
+    own = [[payoffs[i] for i in group] for group in groups]
+    several = sum(bool(names(*each)) for each in own) > 1
+    return groups if several and all(len(u) == 1 or without_ties(fitted, u) for u in own) else None
+
+
+def _together(
+    fitted: Fitted, payoffs: list[Value], group: list[int], scale: float
+) -> Iterator[Hindsight]:
+    """The best action is the first of the group, which has them all."""
+    propagation, kept = _contending(fitted, payoffs, group, regret_of_first, HARMLESS * scale)
     # Between two actions, a chance may be the tail of a smooth lead, which needs far fewer points.
-    lead = payoffs[kept[-1]] - payoffs[best]
+    lead = payoffs[kept[-1]] - payoffs[kept[0]]
     smooth = len(kept) == 2 and not may_stick(lead, fitted.with_point_masses)
 
     def summed(p: Array, x: Array) -> Array:
@@ -222,7 +225,7 @@ def _together(fitted: Fitted, payoffs: list[Value], best: int, scale: float) -> 
                 tail = Marginal(p, second - first, bounds(lead, fitted.ranges)).below(0.0)
                 if improves(tail, Estimate(p_best[0], error)):
                     p_best, error = np.array([tail.value, 1 - tail.value]), tail.error
-        p_best = np.bincount(kept, p_best, n)
+        p_best = np.bincount(kept, p_best, len(payoffs))
         yield Hindsight(pooled(regret), square.mean() ** 0.5, p_best, float(error), sample.p.size)
 
 
@@ -240,26 +243,59 @@ def _given_what_is_shared(
     return map(read, levels) if levels else None
 
 
-def _apart(fitted: Fitted, payoffs: list[Value], best: int) -> Iterator[Hindsight]:
-    propagations = [Propagation(fitted, [payoff], 1) for payoff in payoffs]
+def _apart(fitted: Fitted, payoffs: list[Value], groups: list[list[int]]) -> Iterator[Hindsight]:
+    """Groups of payoffs that are independent. The best action is the first of the first."""
+    streams = [_tops(fitted, payoffs, group) for group in groups]
     finest: dict[int, list[Array]] = {}
-    for level, samples in enumerate(zip_longest(*(each.refinements() for each in propagations))):
-        finest |= {i: s.flat(propagations[i].focus) for i, s in enumerate(samples) if s}
-        count = max(len(p) for p, _ in finest.values())
+    for level, samples in enumerate(zip_longest(*streams)):
+        finest |= {i: sample for i, sample in enumerate(samples) if sample}
+        count = max(len(p) for p, *_ in finest.values())
         bins = independent_utility.BINS << min(level, MAX_DOUBLINGS)
         bins = bins if count > 1 else MAX_BINNED // len(payoffs)
-        figures = np.array(
-            [
-                independent_utility.weigh(
-                    [(p[i % len(p)], x[i % len(p)]) for p, x in finest.values()], bins
-                )
-                for i in range(count)
-            ]
-        )
-        evpi, chances = pooled(figures[:, best, 1]), figures[..., 2]
-        spread = max(_sd(p, x) for p, x in finest.values())
-        points = sum(p.size for p, _ in finest.values())
-        yield Hindsight(evpi, spread, chances.mean(axis=0), replicate_error(chances).max(), points)
+        regrets, chances = np.empty(count), np.empty((count, len(payoffs)))
+        for i in range(count):
+            p, top, winner, first = zip(
+                *([x[i % len(x)] for x in each] for each in finest.values()), strict=True
+            )
+            excess, shares = independent_utility.largest(list(zip(p, top, strict=True)), bins)
+            regrets[i] = excess[0] + p[0] @ (top[0] - first[0])
+            chances[i] = np.bincount(np.hstack(winner).astype(int), np.hstack(shares), len(payoffs))
+        spread = max(_sd(p, x) for p, x, *_ in finest.values())
+        points = sum(p.size for p, *_ in finest.values())
+        error = replicate_error(chances).max()
+        yield Hindsight(pooled(regrets), spread, chances.mean(axis=0), error, points)
+
+
+def _tops(fitted: Fitted, payoffs: list[Value], group: list[int]) -> Iterator[list[Array]]:
+    """[replicate, point]: probabilities, the group's largest payoff, whose it is, and its first."""
+    propagation, kept = _contending(fitted, payoffs, group, partial(joined, np.maximum))
+    own = with_one_product(propagation.formulas)
+    winner = Formula(
+        lambda *x: np.take(kept, np.argmax(np.broadcast_arrays(*x), axis=0)), tuple(own)
+    )
+    for sample in propagation.refinements():
+        yield sample.flat(propagation.focus, winner if len(own) > 1 else kept[0], own[0])
+
+
+def _contending(
+    fitted: Fitted,
+    payoffs: list[Value],
+    group: list[int],
+    focus: Callable[[list[Value]], Value],
+    harmless: float = 0.0,
+) -> tuple[Propagation, list[int]]:
+    """Samples for the first of some actions and those others that may lead; and who they are."""
+
+    def sampled(actions: list[int]) -> Propagation:
+        return Propagation(fitted, [payoffs[i] for i in actions], 1, focus, harmless=harmless)
+
+    propagation = sampled(group)
+    if len(group) <= FEW_ACTIONS:
+        return propagation, group
+    allowed = fitted.accuracy(*payoffs).allowed
+    leading = leaders(propagation.formulas, propagation.refinements(), allowed)
+    kept = [group[i] for i in np.union1d(leading, 0)]
+    return sampled(kept), kept
 
 
 def _sd(p: Array, x: Array) -> float:

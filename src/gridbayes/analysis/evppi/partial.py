@@ -16,7 +16,7 @@ from gridbayes.analysis.decision.separation import separate
 from gridbayes.analysis.decision.utility import (
     Utilities,
     compare,
-    regret_of,
+    regret_of_first,
     rivals,
 )
 from gridbayes.analysis.evppi.blanket import given_the_rest, markov_blanket
@@ -148,9 +148,9 @@ class PartialInformation:
             fitted,
             formulas + blanket,
             1,
-            lambda mine: regret_of(0, mine[:n]),
+            lambda mine: regret_of_first(mine[:n]),
             listed=FEW_LISTED,
-            slight=MARGIN * self.tolerance / 10,
+            harmless=self.tolerance / 3,
         )
         held = dict(zip(map(id, formulas + blanket), propagation.formulas, strict=True))
         enough = fitted.accuracy(*payoffs).margin * self.tolerance

@@ -32,6 +32,7 @@ from gridbayes.inference.sample import (
     pooled,
     replicate_error,
 )
+from gridbayes.inference.summary import Summary
 from gridbayes.numerics.lattice import REPLICATES
 
 OVERFLOWING = 1e100  # a moment that rests on values past this may go on beyond floating point
@@ -50,6 +51,19 @@ class Moments(NamedTuple):
     @classmethod
     def sure(cls, value: float) -> "Moments":
         return cls(np.array([value]), np.zeros(1), abs(value), 0.0)
+
+    @classmethod
+    def of(cls, summary: Summary) -> "Moments | None":
+        """The replicates are made to show its error."""
+        if "sd" not in summary.estimates:
+            return None
+        scatter = (-1.0) ** np.arange(REPLICATES)
+        scatter /= replicate_error(scatter)
+        mean, sd = (
+            x + scatter * error for x, error in map(summary.estimates.__getitem__, ("mean", "sd"))
+        )
+        deviation = summary.width / SD_PER_DEVIATION
+        return cls(mean, sd**2, max(abs(mean.mean()), deviation), deviation)
 
     @property
     def sd(self) -> float:
@@ -157,20 +171,10 @@ class Expectation:
         return at
 
     def _solved(self, name: str) -> Moments | None:
-        """A continuous parameter's come with the fit. The replicates are made to show its error."""
+        """A continuous parameter's come with the fit."""
         if name in self._fitted.discrete or name not in self._fitted.approximation_of:
             return None
-        summary = self._fitted.approximation_of[name].summaries[name]
-        if "sd" not in summary.estimates:
-            return None
-        scatter = (-1.0) ** np.arange(REPLICATES)
-        scatter /= replicate_error(scatter)
-        mean, sd = (
-            summary.estimates[k].value + scatter * summary.estimates[k].error
-            for k in ("mean", "sd")
-        )
-        deviation = summary.width / SD_PER_DEVIATION
-        return Moments(mean, sd**2, max(abs(mean.mean()), deviation), deviation)
+        return Moments.of(self._fitted.approximation_of[name].summaries[name])
 
     def _integrated(self, formula: Formula) -> Iterator[Moments]:
         if isinstance(formula, Variable) and (solved := self._solved(formula.name)):

@@ -4,7 +4,7 @@ Their block may have a better way to it than a sample of them all (see `Marginal
 If not, the members that are never the largest or the smallest need not be drawn.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import tee
 from weakref import WeakKeyDictionary
@@ -23,7 +23,7 @@ from gridbayes.inference.product import BlockSamples, Source
 from gridbayes.inference.sample import Estimate, WeightedSample, pooled
 from gridbayes.numerics.lattice import MAX_DIMENSIONS
 
-_LAST = WeakKeyDictionary[Fitted, tuple[list[Value], Iterator[Reduction] | None]]()
+_LAST = WeakKeyDictionary[Fitted, dict[object, tuple[list[Value], Iterator[Reduction] | None]]]()
 
 
 def reductions(
@@ -34,12 +34,12 @@ def reductions(
     if others or not isinstance(block, Marginalising):
         return None
     asked = [Formula(op, tuple(formulas)), *map(Variable, sorted(beside))]
-    before, found = _LAST.get(fitted, ([], None))
+    before, found = _LAST.setdefault(fitted, {}).get(block, ([], None))
     alike = list(map(id, interned(before + asked)))
     if alike[: len(before)] != alike[len(before) :]:
         found = block.reductions(op, formulas, beside)
     kept, found = tee(found) if found else (None, None)
-    _LAST[fitted] = asked, kept
+    _LAST[fitted][block] = asked, kept
     return found
 
 
@@ -55,7 +55,7 @@ def chances_of_leading(fitted: Fitted, event: Value) -> Iterator[Estimate] | Non
             if not is_chain(chain) or chain.op not in (np.maximum, np.minimum):
                 continue
             mine, *members = interned([_upright(chain, x) for x in (member, *operands(chain))])
-            yes, no = (_replaced(event, part, x) for x in (0.0, _upright(chain, side)))
+            yes, no = (_replaced(event, {part: x}) for x in (0.0, _upright(chain, side)))
             settled = not names(yes, no) and {yes, no} == {0, 1}
             places = [i for i, other in enumerate(members) if other is mine and names(mine)]
             if settled and places and without_ties(fitted, members):
@@ -82,11 +82,10 @@ class Chain:
         ]
         if not 0 < len(chains) <= MAX_DIMENSIONS:
             return None
-        rest, written = list(formulas), dict[str, Value]()
-        for i, chain in enumerate(chains):
-            name = REDUCED + "'" * i
-            rest = [_replaced(f, chain, _upright(chain, Variable(name))) for f in rest]
-            written[name] = _upright(chain, chain)
+        named = {REDUCED + "'" * i: chain for i, chain in enumerate(chains)}
+        written = {name: _upright(chain, chain) for name, chain in named.items()}
+        stand_ins = {chain: _upright(chain, Variable(name)) for name, chain in named.items()}
+        rest = [_replaced(formula, stand_ins) for formula in formulas]
         beside = frozenset(n for n in names(*rest) if fitted.approximation_of.get(n) is block)
         samples = _reduced(fitted, chains, beside) or _screened(
             fitted, chains, list(written), beside
@@ -175,9 +174,9 @@ def _upright(chain: Formula, value: Value) -> Value:
     return -value if chain.op is np.minimum else value
 
 
-def _replaced(value: Value, old: Formula, new: Value) -> Value:
-    if value is old:
-        return new
-    if not old.names <= names(value):
+def _replaced(value: Value, new: Mapping[Formula, Value]) -> Value:
+    if not isinstance(value, Formula) or not value.args:
         return value
-    return apply(value.op, *(_replaced(arg, old, new) for arg in value.args))
+    if value in new:
+        return new[value]
+    return apply(value.op, *(_replaced(arg, new) for arg in value.args))

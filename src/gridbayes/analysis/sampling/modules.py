@@ -14,6 +14,7 @@ from gridbayes.formula.operations import OPERATIONS
 from gridbayes.formula.properties import piecewise_constant
 from gridbayes.formula.tree import Formula, Operation, Value, Variable, apply, names, parts
 from gridbayes.model.block import connect
+from gridbayes.numerics.lattice import MAX_DIMENSIONS
 
 BlockOf = Callable[[str], str]  # for each variable, one that stands for all that it depends on
 
@@ -44,13 +45,17 @@ def joined(op: Operation, values: Sequence[Value]) -> Value:
     return apply(op, joined(op, values[:half]), joined(op, values[half:])) if half else values[0]
 
 
-def independent_groups(values: Sequence[Value], block_of: BlockOf) -> list[list[Value]]:
-    """The values in groups that share no block. Each number is a group of its own."""
+def independent_places(values: Sequence[Value], block_of: BlockOf) -> list[list[int]]:
+    """The values' places, in groups that share no block. Each number is a group of its own."""
     blocks = [frozenset(map(block_of, names(value))) for value in values]
-    leader, groups = connect(blocks), dict[Hashable, list[Value]]()
-    for i, (value, mine) in enumerate(zip(values, blocks, strict=True)):
-        groups.setdefault(leader[min(mine)] if mine else i, []).append(value)
+    leader, groups = connect(blocks), dict[Hashable, list[int]]()
+    for i, mine in enumerate(blocks):
+        groups.setdefault(leader[min(mine)] if mine else i, []).append(i)
     return list(groups.values())
+
+
+def independent_groups(values: Sequence[Value], block_of: BlockOf) -> list[list[Value]]:
+    return [[values[i] for i in group] for group in independent_places(values, block_of)]
 
 
 def interned(values: Sequence[Value]) -> list[Value]:
@@ -100,7 +105,8 @@ class Decomposition:
             copies = self._copies[value] or copies
             blocks = self._owned([value], copies)
             event = blocks and not value.names <= self._discrete and self._is_stepwise(value)
-            if (blocks > 1 or event) and blocks < len(self._uses):
+            many = blocks and len(value.names) > MAX_DIMENSIONS  # of one block, which can stream
+            if (blocks > 1 or event or many) and blocks < len(self._uses):
                 self._done[value] = Variable(name := f"module {len(self.modules)}")
                 self.modules[name] = value
             elif is_chain(value) and blocks != 1 and len(self._uses) > 2:

@@ -48,6 +48,7 @@ MANY_ROWS = 500  # past which a small block's own sample grows large before any 
 AIMED_COST = 4  # of an aimed point, in memory, against a plain one
 MOST_PLAIN = 2**18  # points of a large block, which cost less than a search for rare events
 FEW_LISTED = 2**17  # combinations, where their values must be sorted or kept
+FAINT = 1e-2  # of a harmless error: what a far tail may add, which is known only roughly
 SETTLED = 1e-4  # the relative error at which a module's chances need no more work
 UNLISTED = 1e-40  # a count whose last candidates have more chance than this may matter beyond them
 
@@ -57,7 +58,7 @@ class Propagation:
 
     `power` is the highest moment of that quantity that may exist, and is wanted unless `mean_only`.
     Modules take their `seeds` from their parent. Up to `listed` combinations of finite inputs are
-    all listed. A far tail that adds less than `slight` to the mean is not sought.
+    all listed. An error in the mean that is under `harmless` is worth no costly search.
     """
 
     def __init__(
@@ -69,11 +70,11 @@ class Propagation:
         seeds: Iterator[int] | None = None,
         listed: int = MAX_LISTED,
         mean_only: bool = False,
-        slight: float = 0.0,
+        harmless: float = 0.0,
     ) -> None:
         self._fitted, self._power, self._wanted = fitted, power, 1 if mean_only else power
         self._written = list(map(fitted.expanded, formulas))
-        self._most, self._slight, seeds = listed, slight, seeds or count(1)
+        self._most, seeds = listed, seeds or count(1)
         self._seed = next(seeds)
         parts = Decomposition(self._written, fitted.block_of, fitted.discrete)
         self._chain = chain = Chain.within(fitted, parts.formulas)
@@ -87,6 +88,8 @@ class Propagation:
         taken = set(self._modules).union(*(block.names for block in held))
         self._blocks = [*held, *fitted.inputs(self.formulas, without=taken)]
         self._approximations = fitted.involved(*formulas)
+        self._large = any(len(each.summaries) > MAX_DIMENSIONS for each in self._approximations)
+        self._harmless = harmless * self._large  # in a small block a search is cheap
         self._rough = any(map(is_rough, self._approximations))
         self._lone = None if self._modules else lone_block(self._blocks)
         self._inputs = len(self._blocks) + len(self._modules)
@@ -127,7 +130,9 @@ class Propagation:
     def _as_input(self, name: str, level: int) -> SortedSample:
         """This module's distribution. One with few values is a table of their chances."""
         if not self._stepwise:
-            p, x = self._plain(level).flat(self.focus)
+            if self._chain and self._lone:  # its first sample is large already
+                level -= max(round(log2(self._pilot.p.size / REPLICATES / FIRST_POINTS)), 0)
+            p, x = self._plain(max(level, 0)).flat(self.focus)
             return SortedSample(p, {name: x}, [x])
         if not self._table or (self._table[0] < level and not _settled(self._table[1].p)):
             p, x = self._with_tails(level).flat(self.focus)
@@ -145,7 +150,7 @@ class Propagation:
         self.blind |= any(module.blind for module in self._modules.values())
         growing = self._lone and not self._lone.exhausted and plain.p.size < 16 * FIRST_POINTS
         slow = level >= SLOW and not (growing and self._costly)
-        heavy = slow and not self.listed and self._strata.needs_aim(plain)
+        heavy = slow and not self.listed and self._strata.needs_aim(plain, self._harmless)
         if not (self.stratified or heavy or (not level and self._doublings is None)):
             return plain
         if self._sampler is None:
@@ -180,25 +185,24 @@ class Propagation:
             return None
         # The sample of a chain reaches far into its tails, and a maximum has no kink left.
         written = self.formulas if self._chain else self._written
-        jumps = any(may_stick(each, self._fitted.with_point_masses) for each in written)
-        # A small block's own sample has heavy tails, which show a smooth rise from afar.
-        large = any(len(block.summaries) > MAX_DIMENSIONS for block in self._approximations)
-        if self.listed or not jumps:
-            return None if large and self._far_tails_matter else 0
-        if not (large and self._lone):
+        if self.listed or not any(may_stick(f, self._fitted.with_point_masses) for f in written):
+            # A small block's own sample has heavy tails, which show a smooth rise from afar.
+            return None if self._large and self._far_tails_matter else 0
+        modules, allowed = self._modules.values(), self._fitted.accuracy(*self._written).allowed
+        if not self._large or any(each._stepwise or each._doublings is None for each in modules):
             return None
-        unseen, accuracy = Unseen(self._fitted, pilot, sorted(self._ranges)), self._fitted.accuracy
-        needed = unseen.points(
-            self.focus, self._wanted, accuracy(*self._written).allowed, self._rough
-        )
-        return max(ceil(log2(needed / pilot.p.size or 1)), 0) if needed <= MOST_PLAIN else None
+        unseen = Unseen(self._fitted, pilot, sorted(self._ranges))
+        needed = unseen.points(self.focus, self._wanted, allowed, self._rough, self._harmless)
+        if not needed <= MOST_PLAIN:
+            return None
+        return max(0, ceil(log2(needed / pilot.p.size or 1)), *(m._doublings or 0 for m in modules))
 
     @cached_property
     def _far_tails_matter(self) -> bool:
         smooth = self._ranges.keys() - self._fitted.discrete
         smooth -= {name for name, module in self._modules.items() if module._stepwise}
         ranges = {name: self._ranges[name] for name in smooth}
-        return bool(ranges) and self._strata.far_tails_matter(ranges, self._slight)
+        return bool(ranges) and self._strata.far_tails_matter(ranges, FAINT * self._harmless)
 
     def _is_cut_off(self, block: BlockSamples | StandardNormal) -> bool:
         """Whether it has an unbounded count whose candidates stop while they have some chance."""

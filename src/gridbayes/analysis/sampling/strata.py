@@ -39,12 +39,12 @@ class Strata:
         self._inner = [part[~self._is_tail(x)].sum() for part in parts]  # of each moment
         self._rough = bool(self._inner[-1] <= parts[-1].sum() / 2)
 
-    def needs_aim(self, plain: WeightedSample) -> bool:
+    def needs_aim(self, plain: WeightedSample, harmless: float) -> bool:
         """Whether the highest moment rests on the tails, and no plain sample has yet settled it."""
         if self._rough:
             p, x = plain.flat(self._quantity)
             value, error = pooled(np.vecdot(p, self.size(x - self._centre)))
-            self._rough = not error < SETTLED * value
+            self._rough = not error < max(SETTLED * value, harmless)
         return self._rough
 
     def size(self, deviation: Array, power: int | None = None) -> Array:
