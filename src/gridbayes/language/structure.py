@@ -87,22 +87,21 @@ class Model:
         """Whether the line's arguments lead to another `~` line."""
         return any(use.name in self._random for use in self.reach(statement.inputs))
 
-    def is_pooled(self, group: Statement) -> bool:
-        """Whether a group's members share an unknown: in their prior or, if it is written in the
-        non-centred form, as a factor of theirs."""
+    def is_non_centred(self, group: Statement) -> bool:
+        """Whether its prior stands at 0, and a shared unknown scales it, as in `tau * z[g]`."""
+        name, keys = group.target.name, group.target.keys
 
-        def unknowns(factor: Expression) -> list[Name]:
-            return [use for use in self.reach(names_in(factor)) if use.name in self._random]
+        def scales(factor: Expression, other: Expression) -> bool:
+            unknowns = (use for use in self.reach(names_in(factor)) if use.name in self._random)
+            is_group = any((u.name, u.keys) == (name, keys) for u in self.reach(names_in(other)))
+            return is_group and any(use.keys != keys for use in unknowns)
 
+        if not any(isinstance(x, Constant) and x.value == 0 for x in pieces(group.body)):
+            return False
         bodies = (statement.body for statement in self.statements if statement.defines)
         calls = (piece for body in bodies for piece in pieces(body) if isinstance(piece, Call))
-        products = (list(map(unknowns, call.args)) for call in calls if call.function == "*")
-        return self.has_unknowns(group) or any(
-            any(use.name == group.target.name for use in own)
-            and any(use.keys != group.target.keys for use in other)
-            for factors in products
-            for own, other in (factors, factors[::-1])
-        )
+        products = (call.args for call in calls if call.function == "*")
+        return any(scales(a, b) or scales(b, a) for a, b in products)
 
     @cached_property
     def _formula_inputs(self) -> dict[str, list[Name]]:

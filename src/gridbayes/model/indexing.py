@@ -90,9 +90,15 @@ def _wanted(scope: "Scope", use: Name, columns: tuple[str | None, ...]) -> tuple
 
 def _admit(scope: "Scope", use: Name, name: str, row: int) -> None:
     """A label that the data lack gets a new draw from its group's prior, if that is shared."""
-    line, *others = scope.roles.model.definitions[use.name]
+    model = scope.roles.model
+    line, *others = model.definitions[use.name]
     shared = line.kind == "~" and not (line.is_joint or line.is_labelled)
-    if scope.new and shared and not others and scope.roles.model.is_pooled(line):
+    if (
+        scope.new
+        and shared
+        and not others
+        and (model.has_unknowns(line) or model.is_non_centred(line))
+    ):
         prior = scope.distribution(line)
         scope.unseen[name] = prior.map(lambda value: take_rows(value, row))
         return

@@ -43,6 +43,11 @@ class Problem:
     def roles(self) -> Roles:
         return self.scope.roles
 
+    def is_pooled(self, node: Parameter) -> bool:
+        return bool(
+            node.plate and (node.prior.names or self.roles.model.is_non_centred(node.statement))
+        )
+
     @cached_property
     def ranges(self) -> dict[str, Range]:
         return {

@@ -4,7 +4,7 @@ from markupsafe import Markup
 
 from gridbayes import __version__
 from gridbayes.charts import join, tag
-from gridbayes.report.pieces import facts, paragraph
+from gridbayes.report.pieces import facts, paragraph, prose
 from gridbayes.results.posterior import Posterior
 
 
@@ -16,7 +16,7 @@ def section(posterior: Posterior, plan: object, cost: float | None) -> Markup:
         entries = {"Data": rows, "Columns": ", ".join(columns)}
         entries["SHA-256 of their values"] = tag("code", digest)
     entries["Software"] = f"gridbayes {__version__}"
-    entries["Method"] = f"{summary.method} {summary.accuracy}"
+    entries["Method"] = prose(f"{summary.method} {summary.accuracy}")
     if command := about.command(plan, cost):
         entries["Command"] = tag("code", command)
     if not about.is_all_text:

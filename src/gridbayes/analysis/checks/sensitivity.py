@@ -48,7 +48,7 @@ class Effect:
 
 def varied(fitted: Fitted, node: Parameter, factor: float) -> Priors:
     """One line's priors, about `factor` times as wide; none if they cannot be changed so."""
-    if node.plate and node.prior.names:  # pooling is part of the model, and the data set its width
+    if fitted.problem.is_pooled(node):  # that is part of the model, and the data set its width
         return {}
     if node.statement.is_joint:  # one of several nodes
         return {}

@@ -24,11 +24,11 @@ AGREE = 1e-3  # of that reach: searches that end further apart have found a ridg
 
 def unpooled(fitted: Fitted, formula: Value) -> Array | None:
     """For each row of a formula in one grouping's effects; NaN where the data give no estimate."""
-    # A non-centred effect, such as `mu + tau * z[g]`, is pooled by the parameters beside it.
+    # An effect such as `mu + z[g]` is pooled by the parameters beside it.
     plates = {n.plate: n for n in fitted.problem.nodes if n.plate and not n.discrete}
     beside = any(isinstance(part, Variable) for part in parts(formula))
     picks = [part for part in parts(formula) if isinstance(part, Members) and part.plate in plates]
-    if not picks or not (beside or plates[picks[0].plate].prior.names):
+    if not picks or not (beside or fitted.problem.is_pooled(plates[picks[0].plate])):
         return None
     codes = np.unique(picks[0].codes)
     terms, alike = _terms(fitted, picks[0].plate, codes)

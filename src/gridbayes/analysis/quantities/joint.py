@@ -12,6 +12,7 @@ from gridbayes.inference.fitted import Fitted
 
 CLIPPED = 6  # widths; a heavy tail, whose variance may not exist, must not set a correlation
 SMOOTH = 2**14  # points that draw a smooth map
+DISTINCT = 2**10  # values of each parameter among them, or the tails break into stripes
 AFFORDABLE = 3e7  # row evaluations that a picture may cost
 BANDWIDTH = (
     0.8  # of the kernel's variance by Scott's rule, which blurs a lattice more than it needs
@@ -45,9 +46,10 @@ def histogram(fitted: Fitted, pair: tuple[str, str], edges: Sequence[Array]) -> 
     approximation = fitted.approximation_of[pair[0]]
     for doublings, sample in enumerate(approximation.refinements(set(pair))):
         costly = approximation.work * 2**doublings >= AFFORDABLE
-        if sample.p.size >= SMOOTH or costly:
+        p, x, y = (array.ravel() for array in sample.flat(*map(Variable, pair)))
+        own = (len(np.unique(sample.values[name])) for name in pair if name not in fitted.discrete)
+        if (p.size >= SMOOTH and min(own, default=DISTINCT) >= DISTINCT) or costly:
             break
-    p, x, y = (array.ravel() for array in sample.flat(*map(Variable, pair)))
     mass = np.histogram2d(x, y, bins=edges, weights=p)[0]
     if sample.exact:
         return mass
