@@ -10,10 +10,10 @@ from gridbayes.belief import Array
 from gridbayes.formula.tree import Value, Variable
 from gridbayes.inference.importance.bell import bell_quantiles
 from gridbayes.inference.importance.exploration import Exploration
-from gridbayes.inference.importance.profiles import highest_moment
 from gridbayes.inference.importance.proposal import Proposal
 from gridbayes.inference.importance.rejection import draw
 from gridbayes.inference.importance.sampling import ImportanceSample
+from gridbayes.inference.importance.tails import highest_moment
 from gridbayes.inference.sample import (
     FASTEST_FALL,
     MARGIN,

@@ -22,9 +22,10 @@ from gridbayes.inference.importance.modes import (
     out_of_range,
     separate,
 )
-from gridbayes.inference.importance.profiles import LOST, TailProfile, highest_moment, profile_tails
+from gridbayes.inference.importance.profiles import profile_tails
 from gridbayes.inference.importance.proposal import SHARE_POWER, TAIL_WEIGHT, Component, triangular
 from gridbayes.inference.importance.regions import separate_parts
+from gridbayes.inference.importance.tails import LOST, TailProfile, highest_moment
 from gridbayes.model.block import Block, Impossible
 from gridbayes.numerics.newton import Maxima, climb
 

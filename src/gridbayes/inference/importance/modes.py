@@ -6,21 +6,16 @@ in which parameters trade places or signs; and the peak of the likelihood alone.
 Points are `u[point, dimension]`.
 """
 
-from collections.abc import Iterator
-from functools import lru_cache
-from itertools import combinations, islice, product
-
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.formula.properties import Range
 from gridbayes.formula.tree import defined
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance import refusals
 from gridbayes.inference.importance.guesses import guesses, made_possible, most_promising
+from gridbayes.inference.importance.mirrors import symmetries
 from gridbayes.inference.importance.proposal import Component, triangular
 from gridbayes.inference.importance.regions import points_inside
-from gridbayes.model.parameter import Parameter
 from gridbayes.numerics.newton import Maxima, climb, inverse
 from gridbayes.numerics.scan import scan
 from gridbayes.numerics.special import logit
@@ -33,7 +28,6 @@ FEWEST_GUESSES = 64  # down to these,
 STARTS_POWER = 0.4  # and fewer starts by this power of that, since starts are what find modes
 UNIMODAL_SHARE = 1 / 8  # of the guesses, where they only shorten the one climb
 MORE_STARTS = 7  # further rounds of twice as many, where there are several modes
-MAX_IMAGES = 300  # about, of each kind; six parameters have fewer
 MAX_SCANS, MAX_MODES = 32, 64  # past which peaks are those of noise, such as a periodogram's
 PEAKS = 8  # of a scan are climbed however low, since the held parameters may not suit them
 SCAN_POINTS, SCAN_WORK = 2**16, 3e8  # limits on one scan; all together get four times the work
@@ -43,7 +37,6 @@ DOMINANT = 0.4  # a mode's sd over its prior's, from which the data hardly narro
 WELL_KNOWN = 0.15  # the sd of a log scale that some 20 rows give; fewer leave power-law tails
 UNSURPRISING = 5.0  # a fall in the log prior, from its centre, that shows no conflict with the data
 TETHER, UNAIDED_STEPS = 1e-3, 10  # the prior's power in a climb on the likelihood, and its steps
-ALIKE = 4.5  # in log units: a mirror image this near in height is the same fit relabelled
 LARGEST_LOG, LARGEST = 300, 1e40  # of a coordinate; the square of exp(355) overflows
 ROUNDINGS = 64  # an sd of fewer steps between floats leaves a density too grainy to integrate
 
@@ -152,41 +145,6 @@ def _sds(basis: Array) -> Array:
     return np.asarray(np.sqrt(np.vecdot(basis, basis)))
 
 
-def swappable(density: Density, mode: Component) -> list[Parameter]:
-    """Two parameters that trade places in a mirror image of the mode, as a mixture's means do."""
-    order, signs = _symmetries(density.ranges)
-    u, d = mode.centre, density.dimensions
-    alike = abs(density(u[order] * signs) - density(u[None])) < ALIKE
-    moves = abs(u[order] - u) / _sds(mode.basis) * alike[:, None]
-    image, i = divmod(int(moves.argmax()), d)
-    pair = sorted([i, order[image, i]]) if moves.max() > 1 else []
-    return [density.block.continuous[j] for j in pair]
-
-
-@lru_cache(maxsize=64)
-def _symmetries(ranges: tuple[Range, ...]) -> tuple[Array, Array]:
-    """The order and the signs, each [image, dimension], that make a point's mirror images.
-
-    Those are swaps of parameters that share a range, with any p turned to 1 − p, and sign changes.
-    """
-    same, sides = tuple(range(len(ranges))), np.isfinite(ranges).sum(axis=1)
-    pairs = [pair for pair in combinations(same, 2) if ranges[pair[0]] == ranges[pair[1]]]
-    swaps = []
-    for chosen in islice((c for k in range(4) for c in combinations(pairs, k)), 2 * MAX_IMAGES):
-        partners = {i: j for pair in chosen for i, j in (pair, pair[::-1])}
-        if len(partners) == 2 * len(chosen):
-            swaps.append(tuple(partners.get(i, i) for i in same))
-
-    def flips(of: int) -> Iterator[tuple[int, ...]]:
-        own = np.flatnonzero(sides == of).tolist()
-        sizes = [0, len(own), *range(1, len(own))] if own else [0]
-        chosen = islice((c for k in sizes for c in combinations(own, k)), MAX_IMAGES // 4)
-        return (tuple(-1 if i in flipped else 1 for i in same) for flipped in chosen)
-
-    images = np.array([*product(swaps, flips(2)), *product([same], flips(0))])
-    return images[:, 0], images[:, 1]
-
-
 def _scanned(density: Density, mode: Maxima, known: Maxima) -> tuple[tuple[Array, Array], float]:
     """New starts and their bases, from the peaks of a scan through one mode; and the work spent."""
     d, (centres, scales) = density.dimensions, np.array(density.typical).T[..., None]
@@ -220,7 +178,7 @@ def _unaided(density: Density, mode: Maxima) -> Maxima | None:
 
 def _mirrored(density: Density, mode: Maxima, known: Maxima) -> tuple[Array, Array]:
     """The mode's mirror images that are new and high enough to move an sd, and their bases."""
-    order, signs = _symmetries(density.ranges)
+    order, signs = symmetries(density.ranges)
     images = mode.u[order] * signs
     distances = _squared_distances(known, images).min(axis=0)
     if (new := distances >= APART**2).any():

@@ -17,7 +17,7 @@ from gridbayes.inference.importance import refusals
 from gridbayes.inference.importance.adaptive import AdaptiveSampler
 from gridbayes.inference.importance.approximation import ImportanceApproximation
 from gridbayes.inference.importance.exploration import Exploration, explore, locate
-from gridbayes.inference.importance.modes import swappable
+from gridbayes.inference.importance.mirrors import swappable
 from gridbayes.inference.sample import MARGIN
 from gridbayes.model.block import Block, Impossible
 
