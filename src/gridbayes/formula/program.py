@@ -55,6 +55,7 @@ class Program:
             return slot
 
         visit(value)
+        del visit  # which refers to itself, and would keep all this until a garbage collection
         for slot, _, _, _ in steps[:-1]:
             last_use[slot].append(slot)
 

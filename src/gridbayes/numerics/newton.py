@@ -79,6 +79,8 @@ def climb(
         gain = reached - level[:, 0]
         quadratic = abs(np.log2(curvature)).max(axis=1) < 1
         converged[active] = done = quadratic & (gain < LAST_STEP * tolerance)
+        if done.all():
+            break
         stalls[active] = stalled = (gain < tolerance) * (
             stalls[active] + (curvature > FLAT).all(axis=1)
         )
