@@ -114,7 +114,8 @@ class StagedSample:
 
     def hopeless(self, stages: int, over_target: float) -> bool:
         """At best an error falls as fast as the sample grows, as when one far draw is to blame."""
-        return stages > 2 and not self.work(stages - 1) * over_target <= self._budget
+        leeway = 4 ** max(3 - stages, 0)  # the first errors are rough
+        return bool(self.work(stages - 1) * np.fmin(over_target, 1e3) > leeway * self._budget)
 
     def read(self, stage: int, reader: Callable[[Batch], Result]) -> Iterator[tuple[int, Result]]:
         def run(

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.errors import FitError
+from gridbayes.errors import FitError, ImproperError
+from gridbayes.inference.approximation import OverBudget
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.proposal import Component, triangular
 from gridbayes.inference.laplace.copula import Copula, fit_copula, scale_mode, several_modes
@@ -26,6 +27,7 @@ from gridbayes.inference.laplace.trials import (
     with_skewness,
 )
 from gridbayes.inference.nested.integral import MarginalBlock, OverPoints
+from gridbayes.language.syntax import listing
 from gridbayes.model.block import Block
 from gridbayes.numerics.lattice import wide_lattice
 from gridbayes.numerics.newton import climb
@@ -34,6 +36,10 @@ from gridbayes.numerics.special import ndtri
 ROUNDS = 8  # of moving φ and refitting the sites, at most
 SETTLED = 0.3  # sds: a move of φ that ends them
 FAR = 4.0  # sds: a move of a dispersion after which the sites are found afresh
+FIRST_SD = 0.3  # of each of φ's coordinates, before its curvature is known
+TRUSTED = (
+    4.0  # the most that a dispersion's coordinate moves in a round, lest the stand-in soar
+)
 SCALE_PROBES = 16  # values of φ over whose draws the sites are averaged
 WIDER = 0.0, 2.0, 4.0  # normal scores of φ at which to look for long tails, which grow with it
 APART, FAINT = 4, 10  # another mode lies so many sds away, and counts unless it is so much lower
@@ -77,47 +83,79 @@ def for_latent_model(block: Block, model: LatentModel) -> tuple[Proposal, dict[s
         model.scale_nodes, tuple(o for o in block.observations if o not in model.observations)
     )
     rest = Density(plain, {}, {})
-    spreads = map(rest.spread, range(rest.dimensions))
-    u = np.array(
-        [
-            np.clip(s[0], -5, 5 if side else np.inf) if s and not p.prior.names else 0.0
-            for s, side, p in zip(spreads, rest.sides, plain.continuous, strict=True)
-        ]
-    )
-    u = _with_dispersions_fitted(model, rest, u)
+    u = _with_dispersions_fitted(model, rest, _prior_centre(rest))
     scales = rest.values(u[None])
     stand_in, centre = newton(model, scales, model.origin(scales, 1))
     if not model.log_concave:
         _refuse_other_modes(stand_in, centre)
-    copula, powers, mode = Copula((), np.zeros(0), np.eye(0)), dict[str, int](), None
-    for turn in range(ROUNDS if rest.dimensions else 0):
-        log_marginal = OverPoints(stand_in.log_marginal, list(scales), stand_in.cost).formula
-        density = Density(MarginalBlock(plain.nodes, (), plain, log_marginal, plain), {}, {})
-        peak = climb(
-            density, u[None], 0.3 * np.eye(len(u))[None] if mode is None else mode.basis[None]
-        )
-        mode = Component(peak.u[0], triangular(peak.basis[0]))
-        moved, u = abs(mode.whiten(u[:, None])).max(), mode.centre
-        if turn == ROUNDS - 1 or (turn and moved < SETTLED):
-            copula, powers = fit_copula(
-                density, mode, local=bool(model.dispersions) or model.densities != model.sites
-            )
-            break
-        if model.dispersions and moved > FAR:
-            scales = rest.values(u[None])
-            stand_in, centre = newton(model, scales, centre._replace(scales=scales))
-        scores = ndtri(wide_lattice(np.arange(SCALE_PROBES), SCALE_PROBES, len(u), [0]))
-        around = rest.values(u + (mode.basis @ scores).T.clip(-1.5, 1.5))
-        stand_in = stand_in.for_spread(around, SCALE_PROBES, rest.values(u[None]))
-    proposal = Proposal(rest, copula, stand_in)
+    copula, powers = Copula((), np.zeros(0), np.eye(0)), dict[str, int]()
+    if rest.dimensions:
+        stand_in, u, copula, powers = _with_scales(stand_in, centre, rest, u)
+    proposal = with_skewness(with_quickest_arithmetic(Proposal(rest, copula, stand_in)))
     wider = copula.diagonal(WIDER if len(u) else WIDER[:1])
-    proposal = with_skewness(with_quickest_arithmetic(proposal))
     # A label's own long tail needs nodes, as under a prior that is not Normal or within a skew.
     tilted = any(line.labels is not None for line in model.densities if line not in model.sites)
     proposal = _with_skews(with_nodes(proposal, u, wider[len(wider) // 2], tilted), wider)
     if proposal.skews and proposal.nodes == 1 and model.layout.q:
         proposal = _with_skews(with_nodes(replace(proposal, skews=()), u, u, True), wider)
     return adapted(with_heavier_tails(proposal)), powers
+
+
+def _prior_centre(rest: Density) -> Array:
+    spreads = zip(map(rest.spread, range(rest.dimensions)), rest.sides, strict=True)
+    return np.array(
+        [
+            np.clip(spread[0], -5, 5 if side else np.inf) if spread and not p.prior.names else 0.0
+            for (spread, side), p in zip(spreads, rest.block.continuous, strict=True)
+        ]
+    )
+
+
+def _with_scales(
+    stand_in: StandIn, centre: Draws, rest: Density, u: Array
+) -> tuple[StandIn, Array, Copula, dict[str, int]]:
+    """In turn, climb φ's marginal under the stand-in, and refit the stand-in about its mode.
+
+    Gives both, with φ's copula and each scale's highest moment.
+    """
+    model, plain, basis = stand_in.model, rest.block, FIRST_SD * np.eye(len(u))
+    for turn in range(ROUNDS):
+        log_marginal = OverPoints(stand_in.log_marginal, list(rest.formulas), stand_in.cost).formula
+        density = Density(MarginalBlock(plain.nodes, (), plain, log_marginal, plain), {}, {})
+        reach = np.where(_are_dispersions(model, rest), TRUSTED, np.inf)
+        peak = climb(partial(_within, density, u, reach), u[None], basis[None])
+        mode = Component(peak.u[0], triangular(peak.basis[0]))
+        moved, gain = abs(mode.whiten(u[:, None])).max(), peak.height[0] - density(u[None])[0]
+        u, basis = mode.centre, mode.basis
+        if turn == ROUNDS - 1 or (turn and (moved < SETTLED or gain < SETTLED**2 / 2)):
+            break
+        if model.dispersions and moved > FAR:
+            scales = rest.values(u[None])
+            stand_in, centre = newton(model, scales, centre._replace(scales=scales))
+        scores = ndtri(wide_lattice(np.arange(SCALE_PROBES), SCALE_PROBES, len(u), [0]))
+        around = rest.values(u + (basis @ scores).T.clip(-1.5, 1.5))
+        stand_in = stand_in.for_spread(around, SCALE_PROBES, rest.values(u[None]))
+    # Only a Normal prior with fixed sites is followed far from where the stand-in was fitted.
+    local = bool(model.dispersions) or model.densities != model.sites
+    try:
+        return stand_in, u, *fit_copula(density, mode, local)
+    except (FitError, np.linalg.LinAlgError) as error:
+        if peak.converged[0] or isinstance(error, ImproperError):
+            raise
+        raise OverBudget(
+            f"No clear peak was found for the scales {listing(n.name for n in plain.nodes)}. Let "
+            "several priors share one scale, as `StudentT(3, 0, tau)` does in place of a "
+            "horseshoe, or give them more informative priors. Otherwise a sampler such as PyMC "
+            "suits this model."
+        ) from None
+
+
+def _within(density: Density, centre: Array, reach: Array, u: Array) -> Array:
+    return np.where((abs(u - centre) <= reach).all(axis=1), density(u), -np.inf)
+
+
+def _are_dispersions(model: LatentModel, rest: Density) -> list[bool]:
+    return [parameter.name in model.dispersions for parameter in rest.block.continuous]
 
 
 def _with_skews(proposal: Proposal, wider: Array) -> Proposal:
@@ -132,7 +170,7 @@ def _with_skews(proposal: Proposal, wider: Array) -> Proposal:
 
 def _with_dispersions_fitted(model: LatentModel, rest: Density, u: Array) -> Array:
     """To all the outcome's scatter, since a narrow heavy-tailed one would have many peaks."""
-    axes = np.eye(len(u))[:, [p.name in model.dispersions for p in rest.block.continuous]]
+    axes = np.eye(len(u))[:, _are_dispersions(model, rest)]
 
     def height(at: Array) -> Array:
         return rest(at) + model.log_joint(model.origin(rest.values(at), len(at)))[0]
