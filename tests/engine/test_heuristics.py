@@ -10,14 +10,9 @@ from gridbayes.formula.tree import Variable
 from gridbayes.inference.importance import adaptive, modes
 from gridbayes.inference.importance.allocation import Allocation
 from gridbayes.inference.importance.approximation import ImportanceApproximation
-from gridbayes.inference.importance.exploration import explore
 from gridbayes.inference.importance.mixture_fit import fit_mixture
 from gridbayes.inference.importance.proposal import Component, Proposal
 from gridbayes.inference.importance.sampling import ImportanceSample
-from gridbayes.language.parser import parse
-from gridbayes.model.block import split
-from gridbayes.model.problem import bind
-from gridbayes.model.roles import Roles
 from gridbayes.numerics.runtime import quietly
 
 
@@ -41,10 +36,11 @@ def test_a_formula_that_outgrows_floating_point_has_no_mean():
 
 
 def test_a_tail_is_followed_along_a_wall():
-    """Two rows leave `s` a tail like 1 / s², with `m` anywhere between two cliffs."""
-    model = "y = [3, 4.5]; y ~ Uniform(m - s, m + s); s ~ HalfFlat(); m ~ Flat()"
-    (block,) = split(bind(Roles(parse(model.replace("; ", "\n")), None)))
-    assert quietly(explore)(block, {}).powers["s"] == 0
+    """n rows leave `s` a tail like s / sⁿ, with `m` anywhere between two cliffs."""
+    model = "y ~ Uniform(m - s, m + s); s ~ HalfFlat(); m ~ Flat()"
+    assert solved(f"y = [3, 4.5, 4]; {model}").exploration.powers["s"] == 0
+    with pytest.raises(gb.FitError, match="improper"):
+        solved(f"y = [3, 4.5]; {model}")
 
 
 def test_an_onset_with_mass_too_near_its_datum_for_floating_point_is_refused():

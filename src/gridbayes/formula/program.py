@@ -39,7 +39,7 @@ class Program:
                     if not is_number and np.ndim(part):
                         self._columns.append(slot)
                 return slot
-            args = list(map(visit, part.args))
+            args = list(map(visit, part.args))  # noqa: F821, as it is only deleted afterwards
             slot = seen[key] = seen.setdefault((id(part.op), *args) if args else key, len(slots))
             if slot == len(slots):
                 slots.append(None)

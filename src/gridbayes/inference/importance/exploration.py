@@ -74,6 +74,8 @@ def explore(block: Block, axes: dict[str, Array]) -> Exploration:
     modes = distinct(mouth or maxima)
     if not thorough:  # the highest may be a mere needle, deep in a funnel
         modes.sort(key=lambda mode: -mode.share)
+    elif not mouth:
+        modes[0] = _against_a_wall(density, modes[0])
     heavy = [mode for mode in modes[1:] if mode.share > HEAVY_MODE][: PROFILED - 1]
     if parts := separate_parts(density):
         extra = distinct(separate(density, parts))
@@ -100,6 +102,12 @@ def locate(
         if maxima := find_modes(density, sparing):
             return density, maxima
     raise Impossible(block)
+
+
+def _against_a_wall(density: Density, peak: Component) -> Component:
+    """A corner has no curvature, so its sds may be anything. On a log scale they are cut to 1."""
+    sds = np.where(density.sides, np.linalg.norm(peak.basis, axis=1), 1)
+    return replace(peak, basis=peak.basis / np.maximum(sds, 1)[:, None])
 
 
 def _refuse_divergent(tails: list[TailProfile]) -> None:
