@@ -173,7 +173,7 @@ usual_cost = cache(cost)
         ("a rare predictor", "tuning.with_skewness", lambda proposal: proposal),
         ("few binary rows", "trials.RADIAL", 0),
         ("one-sided labels", "skews.NON_GAUSSIAN", np.inf),
-        ("overdispersed groups", "tuning.FAR", np.inf),
+        ("overdispersed groups", "tuning.TRUSTED", np.inf),
         ("robust groups", "copula.LEVELLING", np.array([np.inf])),
         ("correlated slopes", "copula.RADIAL", 0),
         ("small binary groups", "pilots.PILOTS", 0),

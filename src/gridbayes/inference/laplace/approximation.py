@@ -151,6 +151,7 @@ def _out_of_reach(name: str, error: float) -> OverBudget:
     reached = f"got no nearer than {error:.2g} sd" if error < 1 else "could not settle"
     return OverBudget(
         f"`{name}` cannot be had to the target accuracy within the budget: sampling {reached}. "
-        "The posterior is too far from Gaussian for its size. Give its scales more informative "
-        "priors, or use fewer parameters. Otherwise a sampler such as PyMC suits this model."
+        "The posterior is too far from Gaussian for its size. Give it and any scales more "
+        "informative priors, or use fewer parameters. Otherwise a sampler such as PyMC suits this "
+        "model."
     )

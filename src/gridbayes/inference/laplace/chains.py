@@ -140,8 +140,8 @@ class Chains:
 
     def hopeless(self, stages: int, over_target: float) -> bool:
         """An error falls as the root of the sample's size, but the first are rough."""
-        leeway = 1 + 2 / stages
-        return not self.work(stages - 1) * over_target**2 <= leeway * self._budget
+        *_, last = takewhile(self.affordable, count())
+        return not self.size(stages - 1) * over_target**2 <= (1 + 2 / stages) * self.size(last)
 
     def pilot(self) -> Batch:
         return Visits(self._kernel, *self._pilot)

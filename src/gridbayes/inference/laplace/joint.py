@@ -11,6 +11,7 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.inference.laplace.predictors import Draws
 from gridbayes.inference.laplace.proposal import Proposal
+from gridbayes.inference.laplace.sites import StandIn
 from gridbayes.inference.latent import Point
 
 NUDGE = 1e-5  # sds: the step of a forward difference in u
@@ -27,13 +28,15 @@ class JointDensity:
         # The stand-in at a typical φ, and then with each dispersion raised by an sd
         raised = sds * [p.name in self.model.dispersions for p in self._rest.block.continuous]
         u = self._typical + np.vstack([0 * sds, np.diag(raised)])
-        gaussian = proposal.stand_in.given(self._rest.values(u), len(u))
+        typical = self._rest.values(u[:1])
+        untilted = StandIn(self.model, proposal.stand_in.sites, typical)  # tilts are not data
+        gaussian = untilted.given(self._rest.values(u), len(u))
         roots = _side_by_side(*gaussian.root_precisions)
         self._powers = np.nan_to_num(np.log(roots[0] / roots[1:])) / sds[:, None]
         dense = gaussian.dense_part(np.zeros((len(u), self._shape[1], 1)))
         mean = _side_by_side(dense[:, :-1, 0], gaussian.effects(dense, np.zeros(()))[..., 0])[0]
         # What the data add to a coefficient's precision, and to its precision times its mean
-        prior = self._prior_precision(self._rest.values(u[:1]), 1)
+        prior = self._prior_precision(typical, 1)
         self._information = np.maximum(np.square(roots[0]) - prior, 0)
         self._pull = mean * (prior + self._information)
 

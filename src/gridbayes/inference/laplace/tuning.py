@@ -35,11 +35,8 @@ from gridbayes.numerics.special import ndtri
 
 ROUNDS = 8  # of moving φ and refitting the sites, at most
 SETTLED = 0.3  # sds: a move of φ that ends them
-FAR = 4.0  # sds: a move of a dispersion after which the sites are found afresh
 FIRST_SD = 0.3  # of each of φ's coordinates, before its curvature is known
-TRUSTED = (
-    4.0  # the most that a dispersion's coordinate moves in a round, lest the stand-in soar
-)
+TRUSTED = 4.0  # the most that a dispersion's coordinate moves in a round, lest the stand-in soar
 SCALE_PROBES = 16  # values of φ over whose draws the sites are averaged
 WIDER = 0.0, 2.0, 4.0  # normal scores of φ at which to look for long tails, which grow with it
 APART, FAINT = 4, 10  # another mode lies so many sds away, and counts unless it is so much lower
@@ -90,7 +87,7 @@ def for_latent_model(block: Block, model: LatentModel) -> tuple[Proposal, dict[s
         _refuse_other_modes(stand_in, centre)
     copula, powers = Copula((), np.zeros(0), np.eye(0)), dict[str, int]()
     if rest.dimensions:
-        stand_in, u, copula, powers = _with_scales(stand_in, centre, rest, u)
+        stand_in, u, copula, powers = _with_scales(stand_in, rest, u)
     proposal = with_skewness(with_quickest_arithmetic(Proposal(rest, copula, stand_in)))
     wider = copula.diagonal(WIDER if len(u) else WIDER[:1])
     # A label's own long tail needs nodes, as under a prior that is not Normal or within a skew.
@@ -112,7 +109,7 @@ def _prior_centre(rest: Density) -> Array:
 
 
 def _with_scales(
-    stand_in: StandIn, centre: Draws, rest: Density, u: Array
+    stand_in: StandIn, rest: Density, u: Array
 ) -> tuple[StandIn, Array, Copula, dict[str, int]]:
     """In turn, climb φ's marginal under the stand-in, and refit the stand-in about its mode.
 
@@ -129,9 +126,6 @@ def _with_scales(
         u, basis = mode.centre, mode.basis
         if turn == ROUNDS - 1 or (turn and (moved < SETTLED or gain < SETTLED**2 / 2)):
             break
-        if model.dispersions and moved > FAR:
-            scales = rest.values(u[None])
-            stand_in, centre = newton(model, scales, centre._replace(scales=scales))
         scores = ndtri(wide_lattice(np.arange(SCALE_PROBES), SCALE_PROBES, len(u), [0]))
         around = rest.values(u + (basis @ scores).T.clip(-1.5, 1.5))
         stand_in = stand_in.for_spread(around, SCALE_PROBES, rest.values(u[None]))
