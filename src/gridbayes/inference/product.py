@@ -191,9 +191,13 @@ def nested_scores(points: int, draws: int, dimensions: int, seed: int) -> tuple[
     """
     n = 1 << (points - 1).bit_length()
     lattice = even_points(n * draws, dimensions, seed).reshape(dimensions, -1, draws, n)
-    picks = np.argsort(np.argsort(np.arange(points) * GOLDEN % 1)) * n // points
-    lattice = lattice.swapaxes(2, 3).take(picks, axis=2)  # and the first is let go
+    lattice = lattice.swapaxes(2, 3).take(scattered(points, n), axis=2)  # and the first is let go
     return _spread(ndtri(lattice))
+
+
+def scattered(points: int, n: int) -> Array:
+    """A different place in range(n) for each point, with neighbours far apart."""
+    return np.asarray(np.argsort(np.argsort(np.arange(points) * GOLDEN % 1)) * n // points)
 
 
 def _spread(scores: Array) -> tuple[Array, Array]:

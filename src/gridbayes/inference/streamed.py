@@ -2,13 +2,12 @@
 
 A formula in sixty effects needs millions of points. So they are drawn a piece at a time, from fixed
 seeds, and only what a question makes of them is kept. A larger sample is the last one and a further
-stage, so nothing is drawn twice for one question.
+stage, so little is drawn twice for one question.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from gridbayes.formula.tree import Value, Variable
 from gridbayes.inference.sample import WeightedSample
 from gridbayes.numerics.threads import in_order
 
-PREFERENCE = 1.5  # the power of its size by which a stage counts, since a larger lattice is better
+POOLED = 2**17  # points; a smaller stage adds more error to a larger one than it takes away
 KEPT = 2**21  # numbers, up to which a stage keeps its draws
 
 Reader = Callable[[Array, Mapping[str, Array]], Array]  # of some points' probabilities and values
@@ -60,7 +59,7 @@ class StreamedSample(WeightedSample):
 
     def __init__(self, stages: Sequence[Stage]) -> None:
         self.stages, sizes = stages, np.array([stage.p.size for stage in stages])
-        self.shares = sizes**PREFERENCE / (sizes**PREFERENCE).sum()
+        self.shares = sizes / sizes.sum()
         p = np.hstack([share * stage.p for share, stage in zip(self.shares, stages, strict=True)])
         super().__init__(_Values(self), p)
 
@@ -85,7 +84,10 @@ class StreamedSample(WeightedSample):
 
 
 def growing(stages: Iterator[Stage]) -> Iterator[StreamedSample]:
-    return map(StreamedSample, accumulate([stage] for stage in stages))
+    pooled: list[Stage] = []
+    for stage in stages:
+        pooled = [*(each for each in pooled if each.p.size >= POOLED), stage]
+        yield StreamedSample(pooled)
 
 
 class _Values(Mapping[str, Array]):

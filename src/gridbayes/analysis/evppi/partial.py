@@ -153,7 +153,7 @@ class PartialInformation:
             harmless=self.tolerance / 3,
         )
         held = dict(zip(map(id, formulas + blanket), propagation.formulas, strict=True))
-        enough = fitted.accuracy(*payoffs).margin * self.tolerance
+        enough = fitted.accuracy(*formulas).margin * self.tolerance
         for level, sample in islice(enumerate(propagation.refinements()), first, None):
             actions, needed = _needs(payoffs, rough)
             weights, *columns = sample.flat(*(held[id(each)] for each in needed + blanket))

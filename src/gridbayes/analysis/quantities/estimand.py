@@ -22,6 +22,7 @@ from gridbayes.belief import Array, Belief, Estimate, Loss, absolute
 from gridbayes.formula.operations import rule_of
 from gridbayes.formula.properties import Range, bounds, piecewise_constant
 from gridbayes.formula.tree import Value, Variable, names, parts
+from gridbayes.inference.approximation import is_rough
 from gridbayes.inference.fitted import Accuracy, Fitted, converge
 from gridbayes.inference.marginal import Marginal
 from gridbayes.inference.sample import (
@@ -39,6 +40,7 @@ from gridbayes.numerics.runtime import quietly
 Answer = TypeVar("Answer")
 Read = Callable[[Pushforward], tuple[Answer, float]]  # an answer, and its error over its target
 
+SKETCH = 8  # times fewer points, for a picture of an effect whose draws are costly
 KEPT = 2**17  # points, up to which a sample is kept for the next figure
 DRAWN = 1.5  # 90% intervals drawn beyond each end of one, as a heavy tail would squash the rest
 
@@ -60,9 +62,13 @@ class Estimand:
             return piecewise_constant(self.formula, self.fitted.discrete)
         return isinstance(self.distribution, Belief)
 
-    @property
+    @cached_property
     def distribution(self) -> Belief | Marginal:
         """From the smallest sample, which is enough to draw it."""
+        fitted, formula = self.fitted, self.formula
+        if self._solved and any(map(is_rough, fitted.involved(formula))):
+            sample = next(fitted.refinements(formula, coarse=SKETCH))  # its figures need none
+            return Pushforward(fitted, formula, *sample.flat(formula)).distribution
         return next(self._samples()).distribution
 
     @property
