@@ -7,7 +7,8 @@ by such a w, with log w as one more term. A funnel is then a polynomial of low d
 each knee and turn.
 
 Away from its points a polynomial may soar. Refits to resampled residuals, a wild bootstrap, show
-where it is unsure, and there it is lowered.
+where it is unsure, and there it is lowered. They cannot show its bias, so it is also kept under the
+highest of the points that lie about as far out, or further.
 """
 
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ RESAMPLES = 6
 TILE = 2**19  # terms times points at once; with fewer, Python's overhead leads
 STRAIGHT = 0.05  # an sd on the log scale, within which a coordinate needs no knee
 TURNS = (2, 1, -1)  # for an sd, a variance or a gap, and a precision
+REACH, HEADROOM = 1.25, 3.0  # times a point's distance, and in log likelihood: of the ceiling
 KNEES, NUDGE = (-2.0, -0.5, 1.0), 0.4  # in sds: the first knees from the mode, and later moves
 
 
@@ -48,14 +50,22 @@ class Frame(NamedTuple):
 
     def terms(self, u: Array) -> Array:
         """[term, point]"""
+        z, logs = self._whitened(u)
+        return monomials(z, self.powers, logs)
+
+    def distances(self, u: Array) -> Array:
+        return np.asarray(np.linalg.norm(self._whitened(u)[0], axis=0))
+
+    def _whitened(self, u: Array) -> tuple[Array, Array]:
         bent, logs = _bent(u, self.bends)
-        return monomials(self.whitening @ (bent - self.centre[:, None]), self.powers, logs)
+        return self.whitening @ (bent - self.centre[:, None]), logs
 
 
 @dataclass(frozen=True, eq=False)
 class Polynomial:
     frame: Frame
     coefficients: Array  # [its own or a resample's change to it, term]
+    ceiling: tuple[Array, Array]  # distances, and the most that it may be there
 
     def at(self, u: Array) -> Array:
         """Less its variance squared: nothing beside a small error, and more than any far rise."""
@@ -63,7 +73,8 @@ class Polynomial:
         pieces = (self.frame.terms(u[i : i + step]) for i in range(0, len(u), step))
         found = np.hstack([self.coefficients @ terms for terms in pieces])
         variance = np.einsum("ij,ij->j", found[1:], found[1:]) / RESAMPLES
-        return np.asarray(np.fmax(found[0] - np.square(variance), -np.inf))
+        ceiling = np.interp(self.frame.distances(u), *self.ceiling, right=-np.inf)
+        return np.asarray(np.fmax(np.minimum(found[0] - np.square(variance), ceiling), -np.inf))
 
     def __call__(self, *u: Array) -> Array:
         arrays = np.broadcast_arrays(*u)
@@ -92,7 +103,9 @@ def fit_polynomial(
     resampled = fit.residuals(y) * np.random.default_rng(0).standard_normal((RESAMPLES, len(y)))
     coefficients = fit.coefficients(np.vstack([y, resampled]))
     coefficients[0, 0] += heights[drop.argmax()]
-    return Polynomial(frame, coefficients)
+    inwards = np.argsort(-(distances := frame.distances(u)))
+    ceiling = np.maximum.accumulate(heights[inwards]) + HEADROOM
+    return Polynomial(frame, coefficients, (REACH * distances[inwards][::-1], ceiling[::-1]))
 
 
 def _better_bends(

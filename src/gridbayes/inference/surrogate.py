@@ -19,10 +19,11 @@ from gridbayes.formula.program import Program
 from gridbayes.formula.tree import Formula, Value, Variable
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.proposal import Component, Proposal
-from gridbayes.inference.importance.sampling import MAX_WORK, ImportanceSample
+from gridbayes.inference.importance.sampling import ImportanceSample
 from gridbayes.inference.response_surface import POINTS_PER_TERM, Polynomial, fit_polynomial
-from gridbayes.inference.sample import MOMENT_TARGET
+from gridbayes.inference.sample import MOMENT_TARGET, PATIENCE
 from gridbayes.model.block import Block
+from gridbayes.numerics.lattice import REPLICATES
 from gridbayes.numerics.polynomials import total_degree
 from gridbayes.numerics.resampling import inclusion_chances, thin
 
@@ -32,13 +33,15 @@ QUANTILE_UNIT = 3.3  # 1 over a Normal's density at its 5% quantile, and 3 times
 # point lies near the peak, and the power must be lower.
 TEMPERING = (0.1, 0.2, 0.3, 0.4, 0.4, 0.4)
 FURTHEST = 20.0  # sds, beyond which a point counts no more in an sd
-MAX_POINTS = 12_000  # past which the terms are too few to gain from more
+FITTING = 2e4  # a point's share of the fits, in row evaluations
+FAIR_TRIAL = 8  # times the first round's points
 DIRECT = (1500, 3000, 10_000, 25_000, 50_000, 100_000)  # points, by dimension, without a surrogate
+FUNNEL = 4  # times those, for a posterior that a surrogate is slow to fit
 OVERHEAD = 1.2e7  # row evaluations that building one takes
 CONVERGENCE = 2.5  # the error falls as about this power of the points
 GROWTH = 0.7  # of the points so far, that each round adds
-# Points are picked from a cloud that doubles each round: a lattice on a Student t around the mode.
-FIRST_CLOUD, CLOUD_NU = 512, 14
+# Points are picked from a cloud of so many times more: a lattice on a Student t around the mode.
+CLOUD, CLOUD_NU = 16, 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +89,17 @@ class Emulator:
         self._far = list(far)
         self._known = np.empty((0, len(mode.centre))), np.empty(0), np.empty(0)
 
-    def surrogates(self, cost: float) -> Iterator[EmulatedBlock]:
-        """Each that passes its test, while the budget lasts. `cost` is that of one point."""
+    def surrogates(self, cost: float, loosest: float) -> Iterator[EmulatedBlock]:
+        """Each that is within `loosest` times the tolerance, while the budget lasts.
+
+        `cost` is that of one point.
+        """
         d, bounded = self._prior.dimensions, np.array(self._prior.sides) > 0
-        size, least = int(POINTS_PER_TERM * len(total_degree(d, 3 if d > 2 else 5))), np.inf
-        polynomial = None
+        size = int(POINTS_PER_TERM * len(total_degree(d, 3 if d > 2 else 5)))
+        # A few rounds are allowed however costly, since no other method would be cheaper.
+        budget = min(PATIENCE, FUNNEL * direct_work(d, cost))
+        allowed = max(budget / (cost + FITTING), FAIR_TRIAL * size)
+        polynomial, least = None, 1.0
         for turn in count():
             size = max(size, int(GROWTH * len(self._known[0])))
             new, log_volume = self._picked(polynomial, size, turn)
@@ -100,12 +109,12 @@ class Emulator:
             if polynomial:
                 logs = np.array([true, polynomial.at(new)]) + log_prior + log_volume
                 x = np.array([*self._prior.values(new).values()])
-                if (error := shift_of_figures(x, *np.exp(logs - logs[0].max()))) < TOLERANCE:
+                error = shift_of_figures(x, *np.exp(logs - logs[0].max()))
+                if error < loosest * TOLERANCE:
                     emulation = Formula(polynomial, _free(self._blank))
                     yield replace(self._blank, emulation=emulation, error=error)
-                least, spent = min(least, error, 1), len(self._known[0])
-                needed = spent * max(least / TOLERANCE, 1) ** (1 / CONVERGENCE)
-                if needed > MAX_POINTS or (needed * cost > MAX_WORK and needed > 2 * spent):
+                least, used = min(least, error), len(self._known[0]) / allowed
+                if used * (1 + GROWTH) > 1 or least * used**CONVERGENCE > loosest * TOLERANCE:
                     return
             u, heights, posterior = self._known
             try:
@@ -117,8 +126,9 @@ class Emulator:
 
     def attend_to(self, far: Sequence[Component]) -> None:
         """Have later surrogates fitted and tested in these places too."""
-        self._far += far
-        self._evaluate(np.vstack([around(place, 1.5) for place in far]))
+        for place in far:
+            self._far.append(place)
+            self._evaluate(around(place, 1.5))
 
     def _evaluate(self, u: Array) -> tuple[Array, Array]:
         """The log likelihood and the log prior, which are kept for later fits."""
@@ -133,9 +143,10 @@ class Emulator:
 
     def _picked(self, polynomial: Polynomial | None, size: int, turn: int) -> tuple[Array, Array]:
         """Fresh points by the tempered posterior, and the log volume that each stands for."""
-        proposal = Proposal.of([self._mode, *self._far], FIRST_CLOUD)
-        sizes = proposal.sizes << turn
-        cloud = ImportanceSample.draw(self._prior, proposal, sizes, sizes // 2 * bool(turn))
+        components = [self._mode, *self._far]
+        proposal = Proposal.of(components, 1 << (CLOUD * size // REPLICATES).bit_length())
+        sizes = proposal.sizes
+        cloud = ImportanceSample.draw(self._prior, proposal, sizes, seed=turn * len(components))
         u, log_prior = cloud.u.reshape(len(cloud.u), -1), cloud.log_joint.ravel()
         log_volume = (cloud.log_volume - np.log(sizes)[cloud.owner]).ravel()
         if polynomial:

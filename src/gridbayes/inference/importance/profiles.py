@@ -165,8 +165,6 @@ def profile_tails(
     ]
     if not tails:
         return []
-    around = _continuous_values(density, probes(mode))
-    units = abs(around - around[0]).max(axis=0) + 1e-300
     wanted: dict[GrowingProfile, float | None] = {tail: FIRST_STEP * tail.sd for tail in tails}
     trust = dict.fromkeys(tails, 1)  # points to try at once: one more for each that was foreseen
     for _ in range(MAX_ROUNDS):
@@ -178,7 +176,7 @@ def profile_tails(
         best, bases = (np.arange(len(tries)), heights.argmax(axis=1)), [t.across for t, _ in tries]
         found = climb(density, starts[best], np.array(bases), *CLIMB, height=heights[best])
         foreseen = found.converged & (found.height - heights[best] < FORESEEN)
-        shifts = np.log1p(abs(_continuous_values(density, found.u) - around[0]) / units)
+        shifts = log_shifts(density, mode, found.u)
         sure = dict(wanted)
         for k, (tail, offset) in enumerate(tries):
             if offset != wanted[tail] or not (foreseen[k] or offset == sure[tail]):
@@ -214,7 +212,13 @@ def _leap(
     return top, vanished
 
 
-def _continuous_values(density: Density, u: Array) -> Array:
-    """[point, parameter]; beside the first candidates, where a bound depends on those."""
-    values = density.values(u)
-    return np.column_stack([values[name].reshape(len(u), -1)[:, 0] for name in density.formulas])
+def log_shifts(density: Density, mode: Component, u: Array) -> Array:
+    """[point, parameter]: log(1 + its distance from the mode), in its own sds there.
+
+    Where a bound depends on discrete parameters, they take their first candidates.
+    """
+    points = np.vstack([probes(mode), u])
+    values = density.values(points)
+    x = np.column_stack([values[name].reshape(len(points), -1)[:, 0] for name in density.formulas])
+    distances = abs(x - x[0])
+    return np.asarray(np.log1p(distances[-len(u) :] / (distances[: -len(u)].max(axis=0) + 1e-300)))

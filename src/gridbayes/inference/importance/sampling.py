@@ -51,13 +51,20 @@ class ImportanceSample:
 
     @classmethod
     def draw(
-        cls, density: Density, proposal: Proposal, sizes: Array, had: Array | None = None
+        cls,
+        density: Density,
+        proposal: Proposal,
+        sizes: Array,
+        had: Array | None = None,
+        seed: int = 0,
     ) -> "ImportanceSample":
         """Without the points that a sample of the sizes `had` would hold."""
         d, had = density.dimensions, 0 * sizes if had is None else had
         growing = np.flatnonzero(sizes > had)
         placed = [
-            proposal.components[k].place(normal_lattice(sizes[k], d, k, had[k]).reshape(d, -1))
+            proposal.components[k].place(
+                normal_lattice(sizes[k], d, seed + k, had[k]).reshape(d, -1)
+            )
             for k in growing.tolist()
         ]
         u = np.concatenate([u.reshape(d, REPLICATES, -1) for u, _ in placed], axis=2)

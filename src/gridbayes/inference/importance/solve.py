@@ -18,7 +18,7 @@ from gridbayes.inference.importance.adaptive import AdaptiveSampler
 from gridbayes.inference.importance.approximation import ImportanceApproximation
 from gridbayes.inference.importance.exploration import Exploration, explore, locate
 from gridbayes.inference.importance.mirrors import swappable
-from gridbayes.inference.sample import MARGIN
+from gridbayes.inference.sample import MARGIN, PATIENCE
 from gridbayes.model.block import Block, Impossible
 
 log = logging.getLogger("gridbayes")
@@ -32,7 +32,7 @@ FAIR_TRIAL = 2**19  # after this many points. Chasing it would starve the other 
 def solve_block(block: Block, loosest: float = 1.0) -> Approximation:
     """By enumeration if all its parameters are discrete, and otherwise by importance sampling.
 
-    If the budget ends first, it may settle for targets up to `loosest` times the usual.
+    If that would take long, it may settle for targets up to `loosest` times the usual.
     """
     axes = first_candidates(block)
     while True:
@@ -85,9 +85,12 @@ def _converged(exploration: Exploration, loosest: float) -> ImportanceApproximat
         if sample.points >= FAIR_TRIAL and (lower := result.unsettled_moments(HOPELESS)):
             return _converged(exploration.with_powers(lower), loosest)
         best = min(best or result, result, key=lambda each: each.error_over_target)
+        is_slow = sample.work > PATIENCE / 4 and sampler.work_left > max(PATIENCE, sample.work)
+        if is_slow and best.error_over_target <= MARGIN * loosest:
+            break
         log.info("Refining the sample for %s: error %.0e so far", best.worst, best.error)
         price = TRANSPORT_COST * density.dimensions * sample.work / sample.points
-        if may_transport and plain.work_left > price:
+        if may_transport and plain.work_left > price and (loosest == 1 or price < PATIENCE):
             may_transport = False
             samplers += filter(None, [plain.transported()])
     while best and (lower := best.unsettled_moments(1)):

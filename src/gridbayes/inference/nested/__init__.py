@@ -1,7 +1,9 @@
 """Nested integration: integrate out what can be, and sample the few parameters that remain, θ.
 
 solve           all the steps in order, within a budget
-search, checks  the modes of θ and a surrogate for its likelihood; the error of a rule
+search          the modes of θ
+emulation       a surrogate for its likelihood
+checks          the error of a rule
 approximation   the outer and the inner parts together
 
 The inner integral, given θ:

@@ -24,24 +24,34 @@ from gridbayes.model.parameter import ByMember
 
 
 class NestedApproximation:
-    def __init__(self, block: Block, integral: Integral, samples: Outer, doubt: float) -> None:
-        """`doubt` is the error that the integral, or its surrogate, may add to any figure."""
+    def __init__(
+        self,
+        block: Block,
+        integral: Integral,
+        samples: Outer,
+        doubt: float,
+        tolerances: tuple[float, float],
+    ) -> None:
+        """`doubt` is the error that the integral, or its surrogate, may add to any figure.
+
+        Inner figures aim at the first of the `tolerances`, and may settle for the second.
+        """
         self.block, self._integral, self._outer = block, integral, samples
         outer = samples.approximation
-        self.tolerance, self.work = outer.tolerance, outer.work
+        self.tolerance, self.work = tolerances[0], outer.work
         self.method = f"{integral.method}, and {outer.method} for the rest"
         self.log_evidence = Estimate(outer.log_evidence.value, outer.log_evidence.error + doubt)
         self._joint = JointSamples(integral, samples)
         self.exact_tails = integral.refined(1) is integral.refined(-1) is None
         self._inner = frozenset(member for node in integral.nodes for member in node.members)
         tables = [
-            (members, self.summarise_rows(formula, len(members)))
+            (members, summarise_rows(integral, samples, formula, len(members), tolerances))
             for members, formula in integral.members()
         ]
         self.error, room = outer.error, np.sqrt(1 - (doubt / QUANTILE_TARGET / self.tolerance) ** 2)
         for members, table in tables:
             assert table is not None
-            if not (worst := table.errors_over_targets / self.tolerance).max() <= room:
+            if not (worst := table.errors_over_targets / room).max() <= max(tolerances):
                 raise OverBudget(
                     f"`{members[np.nan_to_num(worst, nan=np.inf).argmax()]}` cannot be had to the "
                     "target accuracy within the budget, since its posterior is too heavy in the "
@@ -49,6 +59,7 @@ class NestedApproximation:
                     "tails. Otherwise a sampler such as PyMC suits this model."
                 )
             self.error = max(self.error, table.error)
+            self.tolerance = max(self.tolerance, float(worst.max()))
         self.error = float(np.hypot(self.error, doubt))
         own = ByMember((tuple(members), table.__getitem__) for members, table in tables if table)
         self.summaries: Mapping[str, Summary] = ChainMap(own, outer.summaries)  # type: ignore[arg-type]
@@ -56,7 +67,8 @@ class NestedApproximation:
     def summarise_rows(self, formula: Value, rows: int) -> SummaryTable | None:
         if names(formula).isdisjoint(self._inner):
             return None
-        return summarise_rows(self._integral, self._outer, formula, rows)
+        tolerances = self.tolerance, self.tolerance
+        return summarise_rows(self._integral, self._outer, formula, rows, tolerances)
 
     def highest_moment(self, formula: Value, proven: bool = False) -> int:
         if not (inner := sorted(names(formula) & self._inner)):

@@ -13,7 +13,7 @@ from gridbayes.inference.surrogate import around, shift_of_figures
 from gridbayes.model.block import Block
 
 RULE_TOLERANCE = 3e-4  # of the log marginal likelihood, at points that are harder than most
-AROUND = 2.5  # sds from the mode, at which a rule is first tried
+AROUND = 3.0  # sds from the mode, at which a rule is first tried
 # A finished integral is checked at as many values of θ in each replicate as so much work allows.
 CHECKED, CHECK_WORK = (12, 128), 1e5
 

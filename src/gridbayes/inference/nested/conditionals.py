@@ -169,7 +169,8 @@ class TabulatedConditionals:
         position = ((scores - KNOTS[0]) / step).clip(0, len(KNOTS) - 1 - 1e-9)
         knot = position.astype(np.intp)
         at = knot + len(KNOTS) * np.arange(self.centre.size).reshape(*self.centre.shape, 1)
-        ends = (x.take(at + i) for x in (t, slopes * step) for i in (0, 1))
+        slopes = np.minimum(slopes * step, 2 * np.gradient(t, axis=-1))  # a table's ends are ragged
+        ends = (x.take(i) for x, i in product((t, slopes), (at, at + 1)))
         return self.nodes.stretch(_cubic(position - knot, *ends)[0])
 
     def _inverse(self, scores: Array) -> tuple[Array, Array]:

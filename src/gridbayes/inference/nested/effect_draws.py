@@ -119,7 +119,7 @@ class EffectSampler:
         effects, (_, labels, n, draws) = self._effects, scores.shape
         by_draw, rule_levels = (
             np.repeat(np.arange(n), draws),
-            (self._integral.table, self._integral.level),
+            (self._integral.table, self._integral.across),
         )
         placement = given.placed(settled=ROUGHLY)[0].triangular(
             list(range(len(effects.continuous)))

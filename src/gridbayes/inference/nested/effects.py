@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from copy import copy
-from itertools import product
+from functools import cached_property
+from itertools import pairwise, product
 
 import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.errors import FitError, ImproperError
 from gridbayes.formula.program import Program
-from gridbayes.formula.tree import Value, add, arrays, names
+from gridbayes.formula.tree import Value, add, arrays, names, parts
 from gridbayes.inference.latent import Point, on_rows
 from gridbayes.inference.nested import rules
 from gridbayes.inference.nested.conditionals import (
@@ -36,15 +37,18 @@ from gridbayes.inference.nested.sites import Sites
 from gridbayes.model.block import Block
 from gridbayes.model.groups import distinct_rows
 from gridbayes.model.parameter import Parameter
+from gridbayes.numerics import special as sp
 from gridbayes.numerics.batched import log_sum
 from gridbayes.numerics.differences import stencil
 
 PLACING_STEPS = 2  # that Newton's method usually takes
 SLOWNESS = 3  # of a row at a node, beside a plain one; each component of a mixture adds as much
+SPECIAL = sp.log_ndtr, sp.ndtr, sp.gammaln, sp.betaln, sp.gammainc, sp.gammaincc, sp.betainc
 MAX_NODES = 20_000
 ROUGH_COST, FEWEST_LABELS, ROUGH_LEVEL = 10_000, 40, 1  # which keep a rough search well under 1 s
 OTHER_STARTS = (-2.5, -1.0, 1.0, 2.5)  # in prior sds, from which to look for a second mode
 FAR = np.array([[-10.0, 10.0], [-1e3, 1e3]])  # times an effect's size, to see if it levels off
+LABEL_TOLERANCE = 2e-4  # of one label's log integral, at values of θ that are harder than most
 SLIGHT = 1e-5  # a second mode with less of its label's probability than this changes no figure
 
 
@@ -66,6 +70,7 @@ class QuadratureIntegral:
             rows = [factor.labels for factor in effects.factors[len(nodes) :]]
             self._repeats *= np.isin(np.arange(effects.labels), np.hstack([[], *rows]))
         self._adaptive = True
+        self._across = rules.LEVELS
         self.table = 0  # the level of the tables that draws are made from
         way = "adaptive quadrature" if effects.continuous else "an exact sum"
         lines = dict.fromkeys(f"`{node.statement.target.place}`" for node in nodes)
@@ -77,9 +82,16 @@ class QuadratureIntegral:
 
     @property
     def work(self) -> int:
+        return self.cost * self._slowness
+
+    @cached_property
+    def _slowness(self) -> int:
         families = (seen.distribution.family for seen in self.observations)
         components = max((len(family.weighted_components()) for family in families), default=0)
-        return self.cost * SLOWNESS * (1 + components)
+        terms = (factor.term for factor in self.effects.factors[len(self.nodes) :])
+        steps = (part for term in terms for part in parts(term) if part.by_row)
+        special = any(s.op in SPECIAL and not s.names.isdisjoint(self.effects.names) for s in steps)
+        return SLOWNESS * (1 + components + SLOWNESS * special)
 
     def _nodes(self, level: int) -> int:
         return len(rules.rule(level, len(self.effects.continuous)).log_weights)
@@ -113,9 +125,26 @@ class QuadratureIntegral:
     def learn(self, point: Point) -> None:
         if self.effects.continuous and not self.effects.discrete:
             given = [chunk.given(point, len(next(iter(point.values())))) for chunk in self._chunks]
-            parts = zip(*((*each.placed()[0], each.start) for each in given), strict=True)
-            centre, basis, prior = (np.concatenate(part, axis=-2) for part in parts)
+            found = zip(*((*each.placed()[0], each.start) for each in given), strict=True)
+            centre, basis, prior = (np.concatenate(part, axis=-2) for part in found)
             self.effects.sites = Sites(point, Placement(centre, basis), prior)
+            if len(self.effects.continuous) > 1:
+                self._across = self._level_for_one_label(given[0])
+
+    def _level_for_one_label(self, given: Given) -> int:
+        """The marginal likelihood needs a finer rule, since all the labels' errors add up in it."""
+        placement, q = given.placed()[0], len(self.effects.continuous)
+        levels = range(FIRST_LEVEL, len(rules.HERMITE_SIZES))
+        logs = (given.log_sum(placement, *rules.rule(level, q)) for level in levels)
+        for level, (coarse, fine) in zip(levels, pairwise(logs), strict=False):
+            if abs(coarse - fine).mean(axis=1).max() < LABEL_TOLERANCE:
+                return level
+        return rules.LEVELS
+
+    @property
+    def across(self) -> int:
+        """The level of the rule for a label's other effects, while one of them is tabulated."""
+        return min(self.level, self._across)
 
     def log_marginal(self, point: Point, n: int) -> Array:
         total = np.zeros(n)
@@ -224,7 +253,7 @@ class QuadratureIntegral:
             for candidate, each in enumerate(self.each_candidate(given)):
                 placement = each.placed(settled=ROUGHLY)[0].triangular(order)
                 of, (offset, slope) = (
-                    each.tabulated(placement, j, (level, self.level)),
+                    each.tabulated(placement, j, (level, self.across)),
                     line_at(point, candidate),
                 )
                 centre, scale = offset + slope * of.centre[codes], slope * of.scale[codes]
@@ -232,7 +261,7 @@ class QuadratureIntegral:
             self.table = max(self.table, level)
             return MixedConditionals(parts, self.shares(given)[:, codes]) if options else parts[0]
 
-        others = rules.rule(self.level, max(len(effects.continuous) - 1, 0)).log_weights
+        others = rules.rule(self.across, max(len(effects.continuous) - 1, 0)).log_weights
         cost = self.cost_of([chunk], len(rules.trapezoid(0).z) * len(others))
         if name in effects.continuous:
             return Marginals(continuous, link, cost)

@@ -77,7 +77,7 @@ class Integrand:
         self.labels = len(labels)
         self._effects = effects
         self._own = set(effects)  # variables with a value for each label
-        self._given: dict[str, tuple[Value, Program, Callable[[Array], Array] | None]] = {}
+        self._given: dict[str, tuple[Value, Callable[[Array], Array] | None]] = {}
         self.rows = self.rows_per_node = 0
         terms: list[Value] = []
         for term, codes, weights in (factor.of_labels(labels) for factor in factors):
@@ -87,14 +87,17 @@ class Integrand:
                 terms += [self._summed_free(constant), *(self._summed(*piece) for piece in pieces)]
                 self.rows += len(codes)
         self._coefficients: dict[str, Program] = {}
+        free = tuple(value for value, _ in self._given.values())
+        self._free = Program(Formula(_together, free)) if free else None
         total = self._collected(add(terms))
         self._program, self._needed = Program(total), names(total) - effects
 
     def given(self, point: Point, n: int) -> dict[str, Array]:
         """All that depends on θ alone, as arrays [label or row, N or 1]."""
         values = {}
-        for name, (formula, program, by_label) in self._given.items():
-            value = on_rows(program(point), formula).T
+        results = self._free(point) if self._free else ()
+        for result, (name, (formula, by_label)) in zip(results, self._given.items(), strict=True):
+            value = on_rows(result, formula).T
             values[name] = by_label(value) if by_label else value
         values |= {name: program(values) for name, program in self._coefficients.items()}
         return {name: values[name] for name in self._needed}
@@ -226,8 +229,13 @@ class Integrand:
         if not names(value) and not np.ptp(value):
             return float(np.ravel(value)[0])
         name = f"given {len(self._given)}"
-        self._given[name] = value, Program(value), by_label
+        self._given[name] = value, by_label
         return Variable(name)
+
+
+def _together(*results: Array) -> tuple[Array, ...]:
+    """Lets one program compute several formulas, and their shared parts only once."""
+    return results
 
 
 def _less(rows: Array, x: Array) -> Array:

@@ -17,7 +17,7 @@ from gridbayes.inference.sample import WeightedSample
 from gridbayes.numerics.lattice import REPLICATES
 
 MAX_WORK = 3e9  # row evaluations for a finer sample; a few seconds
-AMPLE = 2**14  # points of θ, with which most inner figures are well within their targets
+AMPLE, MOST_HALVINGS = 2**15, 3  # points of θ, with which most inner figures are within target
 THINNED = 16  # times fewer values of θ than in its own sample, whose error must not lead
 
 
@@ -37,7 +37,7 @@ class Outer:
         """The level to start from. Inner figures need far fewer points than a funnel's scale."""
         sample = next(self.approximation.refinements(self.ranges.keys()))
         points = 0 if sample.exact else prod(sample.p.shape[:2])
-        return -max((points // AMPLE).bit_length() - 1, 0)
+        return -int(np.clip((points // AMPLE).bit_length() - 1, 0, MOST_HALVINGS))
 
     def population(self, level: int) -> Population | None:
         """The sample, doubled so many times or else halved; None past the last."""

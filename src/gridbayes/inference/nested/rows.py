@@ -19,14 +19,18 @@ from gridbayes.inference.nested.conditionals import Marginals
 from gridbayes.inference.nested.integral import Integral, batches
 from gridbayes.inference.nested.mixture import Reading, mixture_summaries
 from gridbayes.inference.nested.outer import Outer
-from gridbayes.inference.nested.rules import TRAPEZOIDS
+from gridbayes.inference.nested.rules import TRAPEZOIDS, trapezoid
 from gridbayes.inference.nested.subsample import POINTS_PER_TERM, Subsample
+from gridbayes.inference.sample import PATIENCE
 from gridbayes.inference.summary_table import SummaryTable
 from gridbayes.numerics.threads import in_order
 
 FIRST_SIZES = (1, 48, 96, 192, 256, 256, 384)  # of a subsample, by the number of outer parameters
 FIRST_CONDITIONALS = 2**20  # rows times that size, at most
-MAX_WORK = 1.5e9  # row evaluations for a round; a few seconds
+# Work is in evaluations of a row's log likelihood. The rounds together may take some ten seconds.
+BUDGET = 3e9
+CALIBRATING, READING = 4000, 150  # of a subsample's point, and of each of its conditionals
+CONTROLLING = 10  # of each row's control variates, at a point of the whole sample
 ROWS_AT_ONCE, CONDITIONALS_AT_ONCE = 512, 2**15  # which fit the cache
 MOST_CONDITIONALS = 2**20  # where each lot of rows must solve for all the others again
 ALLOWED = 0.85  # of its target, for the worst of many rows; the integral has an error too
@@ -43,9 +47,12 @@ class Effort(NamedTuple):
 
 
 def summarise_rows(
-    integral: Integral, outer: Outer, formula: Value, rows: int
+    integral: Integral, outer: Outer, formula: Value, rows: int, tolerances: tuple[float, float]
 ) -> SummaryTable | None:
-    """None unless the integral has the rows' conditional distributions."""
+    """None unless the integral has the rows' conditional distributions.
+
+    It aims at the first of the `tolerances`, and settles for the second if that would take long.
+    """
     first, kinds = integral.alike(formula, rows)
     formula, pending = take_rows(formula, first), np.arange(len(first))
 
@@ -66,18 +73,23 @@ def summarise_rows(
 
     if not marginals(pending[:ROWS_AT_ONCE]):
         return None
-    table, tolerance = SummaryTable.empty(highest_moments(pending)), outer.approximation.tolerance
-    effort = _first_effort(outer, len(first))
+    table, (tolerance, loosest) = SummaryTable.empty(highest_moments(pending)), tolerances
+    effort, spent = _first_effort(outer, len(first)), list[float]()
     for turn in count():
         population = outer.population(effort.level)
         assert population
-        subsample = population.take(effort.size)
-        step = _rows_at_once(integral, subsample.size)
+        size = min(effort.size, len(population))
+        step = _rows_at_once(integral, size)
         lots = np.split(pending, np.arange(step, len(pending), step))
         found = [of for lot in lots if (of := marginals(lot))]
-        work = sum(of.cost for of in found) * subsample.size * 2**effort.accuracy
-        if len(found) < len(lots) or (turn and work > MAX_WORK):
+        spent.append(_work(found, len(pending), effort.accuracy, size, len(population)))
+        extra = sum(spent) - 2 * spent[0]  # very many rows make any round costly
+        if extra > PATIENCE:
+            tolerance = max(tolerance, loosest)
+        is_done = (table.errors_over_targets[pending] <= ALLOWED * tolerance).all()
+        if len(found) < len(lots) or extra > BUDGET or (turn and is_done):
             break
+        subsample = population.take(effort.size)
         readings = in_order(partial(_read, subsample, effort.accuracy), found, len(found) > 2)
         values, sample, own, rule = np.concatenate(list(readings), axis=-1)
         table.values[:, pending] = values
@@ -113,6 +125,12 @@ def _more(effort: Effort, outer: Outer, sample: float, own: float, rule: float) 
     room = AIM * np.sqrt(ALLOWED**2 - min(sample, SCARCE) ** 2)
     growth = np.clip(own / room, 1 if finer else 1.5, MOST_GROWTH)
     return Effort(level + finer, int(size * growth), accuracy)
+
+
+def _work(lots: list[Marginals], rows: int, accuracy: int, subsample: int, sample: int) -> float:
+    finer = len(trapezoid(accuracy).z) / len(trapezoid(0).z)
+    each = sum(of.cost for of in lots) * finer + rows * READING * finer**1.5 + CALIBRATING
+    return float(subsample * each + sample * (rows + 10) * CONTROLLING)
 
 
 def _rows_at_once(integral: Integral, points: int) -> int:

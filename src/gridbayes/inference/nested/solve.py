@@ -24,64 +24,82 @@ from gridbayes.inference.nested.checks import (
     log_marginals,
     typical_points,
 )
+from gridbayes.inference.nested.emulation import surrogates
 from gridbayes.inference.nested.integral import Integral, MarginalBlock
 from gridbayes.inference.nested.outer import Outer
-from gridbayes.inference.nested.search import outer_maxima, surrogates
-from gridbayes.inference.sample import MOMENT_TARGET
-from gridbayes.inference.surrogate import direct_work
+from gridbayes.inference.nested.search import outer_maxima
+from gridbayes.inference.sample import MOMENT_TARGET, PATIENCE, WIDE_TOLERANCE
+from gridbayes.inference.surrogate import TOLERANCE, EmulatedBlock, direct_work
 from gridbayes.model.block import Block, Impossible
+from gridbayes.numerics.lattice import MAX_DIMENSIONS
 from gridbayes.numerics.newton import Maxima
 
 ASTRAY = 0.3  # in log density: a surrogate so far out has led the sample where it was never tested
+# The work of one θ, in all and for each row. Past both, as with a fine rule for several effects of
+# each label, the strict targets are out of reach, and a Laplace approximation is far quicker.
+SLOW, SLOW_A_ROW = 3e5, 1000
 
 
 def solve_nested(
     block: Block, integral: Integral, solve_outer: Callable[[Block], Approximation]
 ) -> NestedApproximation:
     integral, maxima = _prepared(block, integral)
-    marginal, modes = MarginalBlock.of(block, integral), distinct(maxima) if maxima else []
-    choices = prod(map(len, first_candidates(marginal).values()))
-    marginal = replace(marginal, maxima=maxima)
-    candidates = surrogates(marginal, modes, integral.work)
+    # The next method for a large block would aim no higher than its looser targets.
+    loosest = WIDE_TOLERANCE if block.dimensions > MAX_DIMENSIONS else 1.0
+    rows = sum(len(seen.x) for seen in block.observations)
+    if _has_rival(block) and integral.work > max(SLOW, SLOW_A_ROW * rows):
+        raise _too_large(integral)
     while True:
-        cheap = next(candidates, None)
-        if not cheap and direct_work(marginal.dimensions, integral.work * choices) > MAX_WORK:
-            raise OverBudget(
-                f"The model is too large for {integral.method} to finish within the budget. Use "
-                "fewer rows, labels, parameters or Mixture priors. Otherwise a sampler such as "
-                "PyMC suits it."
+        marginal = replace(MarginalBlock.of(block, integral), maxima=maxima)
+        outer, doubt = _sampled(marginal, integral, solve_outer, loosest)
+        tolerance = max(outer.approximation.tolerance, doubt / TOLERANCE)
+        gap = 0.0
+        if other := integral.refined(1) or integral.refined(
+            -1
+        ):  # past the finest, the last must do
+            weights, point = typical_points(outer, integral.cost)
+            own, theirs = (log_marginals(block, each, point) for each in (integral, other))
+            gap = discrepancy(own - theirs, weights, point)
+        if gap <= MOMENT_TARGET * tolerance / 2:
+            return NestedApproximation(
+                block, integral, outer, hypot(gap, doubt), (tolerance, loosest)
             )
-        try:
-            outer = solve_outer(cheap or marginal)
-        except Impossible as error:
-            raise (is_possible(marginal.plain) and integral.why_undefined()) or error from None
-        except FitError:
-            if not cheap:
-                raise
-            candidates = iter(())  # the fault may be the surrogate's
-            continue
-        if marginal.nodes and not maxima:
-            integral.vet(outer.draw(outer.summaries.keys(), 1, np.random.default_rng(0)))
-        samples = Outer(outer)
-        other = integral.refined(1) or integral.refined(-1)  # past the finest, the last must do
-        if not (cheap or other):
-            return NestedApproximation(block, integral, samples, 0.0)
-        weights, point = typical_points(samples, integral.cost)
-        heights = log_marginals(block, integral, point)
-        if cheap and _is_astray(heights - evaluate(cheap.log_likelihood, point), weights, point):
-            continue
-        gaps = heights - log_marginals(block, other, point) if other else np.zeros(len(weights))
-        if (doubt := discrepancy(gaps, weights, point)) <= MOMENT_TARGET * outer.tolerance / 2:
-            doubt = hypot(doubt, cheap.error if cheap else 0)
-            return NestedApproximation(block, integral, samples, doubt)
         if (finer := fine_enough(block, integral, weights, point)) is integral:
             raise OverBudget(
                 f"The likelihood is too rough or too heavy in the tails for {integral.method} to "
                 "reach the target accuracy. Try a smoother family, or priors with lighter tails. "
                 "Otherwise a sampler such as PyMC suits this model."
             )
-        integral, marginal = finer, replace(MarginalBlock.of(block, finer), maxima=maxima)
-        candidates = surrogates(marginal, modes, integral.work)
+        integral = finer
+
+
+def _sampled(
+    marginal: MarginalBlock,
+    integral: Integral,
+    solve_outer: Callable[[Block], Approximation],
+    loosest: float,
+) -> tuple[Outer, float]:
+    """The posterior of θ, through a surrogate if one serves; and the error which that adds."""
+    choices = prod(map(len, first_candidates(marginal).values()))
+    work = direct_work(marginal.dimensions, integral.work * choices)
+    loosest = loosest if work > PATIENCE / 2 else 1.0  # or else the integral itself will do
+    for cheap in surrogates(marginal, integral.work, loosest):
+        try:
+            outer = Outer(solve_outer(cheap))
+        except FitError:  # the fault may be the surrogate's
+            break
+        error = max(cheap.error, _gross_error(cheap, *typical_points(outer, integral.cost)))
+        if error < TOLERANCE * (1.0 if cheap.error < TOLERANCE else loosest):
+            return outer, error
+    if work > (2 * PATIENCE if _has_rival(marginal.whole) else MAX_WORK):
+        raise _too_large(integral)
+    try:
+        found = solve_outer(marginal)
+    except Impossible as error:
+        raise (is_possible(marginal.plain) and integral.why_undefined()) or error from None
+    if marginal.nodes and not marginal.maxima:
+        integral.vet(found.draw(found.summaries.keys(), 1, np.random.default_rng(0)))
+    return Outer(found), 0.0
 
 
 def _prepared(block: Block, integral: Integral) -> tuple[Integral, Maxima | None]:
@@ -101,6 +119,19 @@ def _prepared(block: Block, integral: Integral) -> tuple[Integral, Maxima | None
     return fine_enough(block, integral, weights, point), maxima
 
 
-def _is_astray(misfit: Array, weights: Array, point: Point) -> bool:
-    """Whether a surrogate's gross errors matter. Its own test has measured the slight ones."""
-    return not discrepancy(misfit * (abs(misfit) > ASTRAY), weights, point) < MOMENT_TARGET
+def _has_rival(block: Block) -> bool:
+    """Whether a Laplace approximation is tried next."""
+    return block.dimensions > MAX_DIMENSIONS and not (block.discrete or block.ragged_facts)
+
+
+def _too_large(integral: Integral) -> OverBudget:
+    return OverBudget(
+        f"The model is too large for {integral.method} to finish within the budget. Use fewer "
+        "rows, labels, parameters or Mixture priors. Otherwise a sampler such as PyMC suits it."
+    )
+
+
+def _gross_error(cheap: EmulatedBlock, weights: Array, point: Point) -> float:
+    """Of a surrogate, in the sample that it led to. Its own test has measured the slight ones."""
+    misfit = evaluate(cheap.exact.log_likelihood - cheap.log_likelihood, point)
+    return discrepancy(misfit * (abs(misfit) > ASTRAY), weights, point)
