@@ -26,7 +26,9 @@ from gridbayes.formula.tree import (
 )
 from gridbayes.numerics.threads import in_order
 
-TILE = 2**16  # numbers that fit the cache
+# Numbers that fit the cache. Rows of a power of two would share cache lines, and a matrix product
+# would take three times as long.
+TILE = 64_000
 SWEEP = 2**18  # numbers in one call to NumPy; with fewer, threads queue for the interpreter's lock
 TASK = 2**21  # numbers that are worth a thread's while
 FOLD = 16  # factors multiplied together before one logarithm is taken
@@ -78,7 +80,8 @@ class RowSum:
         return Variable(f"column {len(self._columns) - 1}")
 
     def __call__(self, *inputs: Array) -> Array:
-        shape = np.broadcast_shapes(*set(map(np.shape, inputs)))
+        shapes = {getattr(x, "shape", ()) for x in inputs}
+        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
         inputs = tuple(np.array(x, copy=None, ndmin=len(shape)) for x in inputs)
         if prod(shape) * self.rows <= SWEEP:
             return self._sweep(inputs, range(0, self.rows, self.rows))
