@@ -260,23 +260,23 @@ class Gaussian:
     def of(cls, form: Precision) -> "Gaussian":
         within = batched.cholesky(form.within)
         between = batched.solve_lower(within[:, :, :, None], form.between)
-        diagonal = np.einsum("nii->ni", form.dense)
-        schur = form.dense - sum(part @ part.mT for part in between)
+        diagonal, schur = form.dense.diagonal(0, 1, 2), form.dense.copy()
+        for part in between:
+            schur -= batched.gram(part)
         # The corner is raised so that it cannot stop the factorisation; it is not read from it.
         corner = schur[:, -1, -1].copy()
         schur[:, -1, -1] = 1e300
         np.einsum("nii->ni", schur)[...] += RESOLUTION / 1000 * diagonal
-        if not (finite := np.isfinite(schur).all(axis=(1, 2)) & np.isfinite(corner)).all():
-            schur[~finite] = np.eye(schur.shape[1])
+        if not np.isfinite(schur).all():
+            broken = ~np.isfinite(schur).all(axis=(1, 2))
+            schur[broken], corner[broken] = np.eye(schur.shape[1]), np.nan
         dense = batched.dense_cholesky(schur)
-        pivots = np.einsum("nii->ni", dense)[:, :-1]
-        residual = corner - np.square(dense[:, -1, :-1]).sum(axis=1)
-        log_mass = -residual / 2 - np.log(pivots).sum(axis=1)
-        log_mass -= np.reshape(batched.log_determinant(within), (-1, between.shape[-1] or 1)).sum(
-            axis=1
-        )
+        pivots, solved = dense.diagonal(0, 1, 2)[:, :-1], dense[:, -1, :-1]
+        residual = corner - np.vecdot(solved, solved)
+        log_mass = -0.5 * residual - np.einsum("ni->n", np.log(pivots))
+        log_mass -= np.einsum("ngi->n", np.log(within.diagonal()))
         log_mass += (pivots.shape[1] + len(between) * between.shape[-1]) * np.log(2 * np.pi) / 2
-        sound = finite & (np.square(pivots) > RESOLUTION * diagonal[:, :-1]).all(axis=1)
+        sound = (np.square(pivots) > RESOLUTION * diagonal[:, :-1]).all(axis=1)
         sound &= RESOLUTION / 10 * abs(diagonal[:, -1]) < 1 + abs(residual)
         return cls(within, between, dense, np.where(sound & (log_mass < np.inf), log_mass, -np.inf))
 

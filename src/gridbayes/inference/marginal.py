@@ -15,6 +15,7 @@ from gridbayes.belief import Array
 from gridbayes.families.transform import Transform
 from gridbayes.formula.properties import Range
 from gridbayes.inference.sample import Estimate, replicate_error
+from gridbayes.numerics.batched import arcsinh
 from gridbayes.numerics.resampling import inverse_cdf, systematic
 from gridbayes.numerics.special import ndtr, ndtri
 
@@ -83,7 +84,7 @@ class Scale:
         return np.asarray(self._transform.direction * self._transform.unconstrain(x))
 
     def _even(self, free: Array) -> Array:
-        return np.asarray(3 * np.arcsinh((free - self._centre) / self._unit))
+        return np.asarray(3 * arcsinh((free - self._centre) / self._unit))
 
 
 class Marginal:

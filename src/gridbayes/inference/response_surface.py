@@ -26,7 +26,7 @@ POINTS_PER_TERM = 1.6  # so few are safe, since the surface is lowered where it 
 MAX_TERMS, TRIAL_TERMS, TRIAL_POINTS = 800, 130, 400  # the knees are chosen with the fewer
 WEIGHT_POWER = 0.7  # of the posterior, for a point's squared residual; its tails matter to an sd
 RESAMPLES = 6
-TILE = 2**19  # terms times points at once; with fewer, Python's overhead leads
+TILE = 2**18  # terms times points at once; with fewer, Python's overhead leads
 STRAIGHT = 0.05  # an sd on the log scale, within which a coordinate needs no knee
 TURNS = (2, 1, -1)  # for an sd, a variance or a gap, and a precision
 REACH, HEADROOM = 1.25, 3.0  # times a point's distance, and in log likelihood: of the ceiling
@@ -48,15 +48,12 @@ class Frame(NamedTuple):
         whitening = np.linalg.inv(np.linalg.cholesky(bent * p @ bent.T))
         return cls(bends, centre, whitening, lowest_terms(len(centre), int(terms)))
 
-    def terms(self, u: Array) -> Array:
+    def terms(self, z: Array, logs: Array) -> Array:
         """[term, point]"""
-        z, logs = self._whitened(u)
         return monomials(z, self.powers, logs)
 
-    def distances(self, u: Array) -> Array:
-        return np.asarray(np.linalg.norm(self._whitened(u)[0], axis=0))
-
-    def _whitened(self, u: Array) -> tuple[Array, Array]:
+    def whitened(self, u: Array) -> tuple[Array, Array]:
+        """The coordinates z[dimension, point], and the logs of those that are bent."""
         bent, logs = _bent(u, self.bends)
         return self.whitening @ (bent - self.centre[:, None]), logs
 
@@ -64,17 +61,24 @@ class Frame(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Polynomial:
     frame: Frame
+    top: float  # the height from which it is measured
     coefficients: Array  # [its own or a resample's change to it, term]
     ceiling: tuple[Array, Array]  # distances, and the most that it may be there
 
     def at(self, u: Array) -> Array:
-        """Less its variance squared: nothing beside a small error, and more than any far rise."""
+        """Less its variance squared: nothing beside a small error, and more than any far rise.
+
+        In single precision, whose rounding is tested with the rest of its error.
+        """
         step = TILE // self.coefficients.shape[1]
-        pieces = (self.frame.terms(u[i : i + step]) for i in range(0, len(u), step))
-        found = np.hstack([self.coefficients @ terms for terms in pieces])
+        z, logs = (x.astype(np.float32) for x in self.frame.whitened(u))
+        parts = (slice(i, i + step) for i in range(0, len(u), step))
+        pieces = [self.coefficients @ self.frame.terms(z[:, i], logs[:, i]) for i in parts]
+        found = np.concatenate(pieces, axis=1, dtype=float)
         variance = np.einsum("ij,ij->j", found[1:], found[1:]) / RESAMPLES
-        ceiling = np.interp(self.frame.distances(u), *self.ceiling, right=-np.inf)
-        return np.asarray(np.fmax(np.minimum(found[0] - np.square(variance), ceiling), -np.inf))
+        ceiling = np.interp(np.linalg.norm(z, axis=0), *self.ceiling, right=-np.inf)
+        heights = self.top + found[0] - np.square(variance)
+        return np.asarray(np.fmax(np.minimum(heights, ceiling), -np.inf))
 
     def __call__(self, *u: Array) -> Array:
         arrays = np.broadcast_arrays(*u)
@@ -95,17 +99,18 @@ def fit_polynomial(
     The search for their knees goes on from those of the `last` fit.
     """
     weights = np.exp(drop * WEIGHT_POWER)
-    y, some = heights - heights[drop.argmax()], slice(None, None, -(-len(u) // TRIAL_POINTS))
+    top = float(heights[drop.argmax()])
+    y, some = heights - top, slice(None, None, -(-len(u) // TRIAL_POINTS))
     bends = last.frame.bends if last else np.zeros((2, len(bounded)))
     bends = _better_bends(u[some], y[some], weights[some], bounded, mode, bends)
     frame = Frame.of(u, weights, bends, min(len(u) / POINTS_PER_TERM, terms))
-    fit = Ridge(frame.terms(u), weights)
+    z, logs = frame.whitened(u)
+    fit = Ridge(frame.terms(z, logs), weights)
     resampled = fit.residuals(y) * np.random.default_rng(0).standard_normal((RESAMPLES, len(y)))
-    coefficients = fit.coefficients(np.vstack([y, resampled]))
-    coefficients[0, 0] += heights[drop.argmax()]
-    inwards = np.argsort(-(distances := frame.distances(u)))
+    coefficients = fit.coefficients(np.vstack([y, resampled])).astype(np.float32)
+    inwards = np.argsort(-(distances := np.linalg.norm(z, axis=0)))
     ceiling = np.maximum.accumulate(heights[inwards]) + HEADROOM
-    return Polynomial(frame, coefficients, (REACH * distances[inwards][::-1], ceiling[::-1]))
+    return Polynomial(frame, top, coefficients, (REACH * distances[inwards][::-1], ceiling[::-1]))
 
 
 def _better_bends(
@@ -116,7 +121,8 @@ def _better_bends(
     def misfit(bends: Array) -> float:
         try:
             frame = Frame.of(u, weights, bends, min(len(u) / POINTS_PER_TERM, TRIAL_TERMS))
-            return float(abs(Ridge(frame.terms(u), weights).residuals(y)) @ np.sqrt(weights))
+            fit = Ridge(frame.terms(*frame.whitened(u)), weights)
+            return float(abs(fit.residuals(y)) @ np.sqrt(weights))
         except np.linalg.LinAlgError:  # the knee lies so far out that w is constant
             return np.inf
 

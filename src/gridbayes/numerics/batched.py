@@ -8,24 +8,32 @@ import numpy as np
 from gridbayes.belief import Array
 
 SMALLEST_BLOCK = 16  # rows of a matrix, from which products of its blocks beat a loop over them
+SLIM = 4  # rows, up to which their dot products beat a call of BLAS for each matrix
+FEW = 8  # matrices, under which LAPACK on each beats a loop over their rows
 
 
 def cholesky(a: Array, floor: float = 0.0) -> Array:
     """The lower triangular factors. No pivot is taken to be under `floor`."""
     lower = np.zeros(a.shape)
     for j in range(len(a)):
-        column = a[j:, j] - sum(lower[j:, k] * lower[j, k] for k in range(j))
-        lower[j, j] = np.sqrt(np.maximum(column[0], floor))
-        lower[j + 1 :, j] = column[1:] / lower[j, j]
+        column = a[j:, j]
+        for k in range(j):
+            column = column - lower[j:, k] * lower[j, k]
+        np.sqrt(np.maximum(column[0], floor), out=lower[j, j, ...])
+        np.divide(column[1:], lower[j, j], out=lower[j + 1 :, j])
     return lower
 
 
 def solve_lower(lower: Array, b: Array) -> Array:
     """x[i, ...] such that lower x = b."""
-    x: list[Array] = []
-    for i in range(len(b)):
-        x.append((b[i] - sum(lower[i, k] * x[k] for k in range(i)) if i else b[0]) / lower[i, i])
-    return np.stack(x) if len(x) > 1 else x[0][None] if x else b
+    if len(b) <= 1:
+        return np.asarray((b[0] / lower[0, 0])[None]) if len(b) else b
+    x = np.empty((len(b), *np.broadcast(b[0], lower[0, 0]).shape), np.result_type(b, lower))
+    for i, left in enumerate(b):
+        for k in range(i):
+            left = left - lower[i, k] * x[k]
+        np.divide(left, lower[i, i], out=x[i, ...])
+    return x
 
 
 def solve_transposed(lower: Array, b: Array) -> Array:
@@ -34,7 +42,12 @@ def solve_transposed(lower: Array, b: Array) -> Array:
 
 
 def log_determinant(lower: Array) -> Array:
-    return np.asarray(sum((np.log(lower[i, i]) for i in range(len(lower))), np.zeros(())))
+    return np.asarray(np.log(np.einsum("ii...->i...", lower)).sum(axis=0))
+
+
+def gram(a: Array) -> Array:
+    """a aᵀ for each a[n, i, k]."""
+    return np.asarray(np.vecdot(a[:, None], a[:, :, None]) if a.shape[1] <= SLIM else a @ a.mT)
 
 
 def dense_cholesky(a: Array) -> Array:
@@ -55,6 +68,8 @@ def lower_inverse(a: Array) -> Array:
         second = inverse[:, half:, half:] = lower_inverse(a[:, half:, half:])
         inverse[:, half:, :half] = -(second @ a[:, half:, :half] @ first)
         return inverse
+    if len(a) < FEW and np.isfinite(pivots).all():  # an upper triangle is never pivoted
+        return np.asarray(np.linalg.inv(a.mT).mT)
     rows = a * -pivots[..., None]
     np.einsum("nii->ni", inverse)[...] = pivots
     for i in np.flatnonzero(np.tril(a.any(axis=0), -1).any(axis=1)).tolist():
@@ -64,8 +79,17 @@ def lower_inverse(a: Array) -> Array:
 
 def log_sum(logs: Array, axis: int) -> Array:
     """log Σ exp, without overflow."""
+    if logs.shape[axis] == 1:
+        return logs.squeeze(axis)
     peak = np.maximum(logs.max(axis=axis, keepdims=True), -1e308)
     return np.asarray(np.log(np.exp(logs - peak).sum(axis=axis)) + peak.squeeze(axis))
+
+
+def arcsinh(x: Array) -> Array:
+    """With a tiny absolute error, and several times quicker than NumPy's on long arrays."""
+    size = abs(x)
+    root = np.sqrt(np.square(np.minimum(size, 1e9)) + 1)  # beyond that the 1 is lost in rounding
+    return np.asarray(np.copysign(np.log(size + np.maximum(root, size)), x))
 
 
 class SumByLabel:

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.numerics.batched import lower_inverse
 
 JITTER = 1e-12  # of a term's own square, so that terms which repeat each other can be solved for
 LEAST_SLACK = 1e-4  # of 1 − leverage, which for a point that is fitted exactly is all rounding
@@ -21,7 +22,7 @@ class Ridge:
         diagonal = np.einsum("ii->i", gram)
         diagonal += penalties + JITTER * diagonal + 1e-300
         unit = diagonal**-0.5  # high powers differ hugely in size
-        self._root = np.linalg.inv(np.linalg.cholesky(gram * unit * unit[:, None])) * unit
+        self._root = lower_inverse(np.linalg.cholesky(gram * unit * unit[:, None])[None])[0] * unit
         # The terms made orthonormal. The inverse of `gram` itself would lose twice the digits.
         self.terms, self._weights, self._basis = terms, weights, self._root @ terms
 
@@ -31,7 +32,8 @@ class Ridge:
 
     def residuals(self, y: Array) -> Array:
         """[..., point]: each from the fit to all the other points."""
-        return np.asarray((y - y * self._weights @ self._basis.T @ self._basis) * self._inflation)
+        fitted = (y * self._weights).reshape(-1, len(self._weights)) @ self._basis.T @ self._basis
+        return np.asarray((y - fitted.reshape(*y.shape[:-1], -1)) * self._inflation)
 
     def calibration(self, totals: Array) -> Array:
         """[..., point]: weights on y that give its coefficients times totals[..., term]."""

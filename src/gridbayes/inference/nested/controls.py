@@ -15,8 +15,8 @@ from gridbayes.inference.nested.subsample import Subsample
 
 Control = Callable[[Array, Array], Array]  # from conditional means and sds
 
-# Φ(z) is within 0.0002 of (1 + tanh(a z + b z³)) / 2, which is some twenty times quicker.
-SLOPE, CUBIC = 0.7988, 0.0353
+# Φ(z) is within 0.0002 of 1 / (1 + exp(−a z − b z³)), which is many times quicker.
+SLOPE, CUBIC = 1.5976, 0.0706
 REACH = 4.0  # sds, beyond which that is level
 MOST_SKEW = 0.6  # up to which a skewed version of it still rises
 
@@ -30,15 +30,15 @@ def controlled(
     """
     known = np.nan_to_num([mean, sd])
     least = np.maximum(known[1].min(axis=1, keepdims=True), 1e-6).astype(np.float32)
-    coefficients = over.fit.coefficients(known).astype(np.float32)
+    coefficients = over.fit.coefficients(known.reshape(-1, over.size)).astype(np.float32)
 
     def at(fitted: Array) -> Array:
-        mean, sd = fitted.astype(np.float32, copy=False)
+        mean, sd = fitted.astype(np.float32, copy=False).reshape(2, len(least), -1)
         return control(mean, np.maximum(sd, least))
 
     whole = np.zeros((*x.shape[:2], over.population.replicates))
     for replicate, p, terms in over.population.tiles(len(over.fit.terms), width=3 * len(mean)):
-        whole[..., replicate] += at(coefficients @ terms) @ p
+        whole[..., replicate] += np.vecdot(at(coefficients @ terms), p)
     left = x - at(coefficients @ over.fit.terms.astype(np.float32))
     return whole + over.expected(left), over.error(x - at(known - over.fit.residuals(known)))
 
@@ -72,21 +72,21 @@ def chances(y: Array, skewness: Array) -> Control:
 
     def control(mean: Array, sd: Array) -> Array:
         both = np.empty((2, len(y), *mean.shape), np.float32)
-        (below, density), precision = both, 0.5 / sd
-        z = np.subtract(y, mean, out=density)
-        z /= sd
+        (below, density), precision = both, 1 / sd
+        z = np.subtract(mean, y, out=density)  # negated, as the exponent is
+        z *= precision
         z.clip(-REACH, REACH, out=z)
         np.multiply(z, CUBIC, out=below)
-        below -= bend
+        below += bend
         below *= z
         below += SLOPE
         below *= z
-        below += bend
-        np.tanh(below, out=below)
-        np.subtract(1, np.square(below, out=density), out=density)
-        density *= precision
-        below += 1
-        below /= 2
+        below -= bend
+        odds = np.exp(below, out=density)
+        np.reciprocal(np.add(odds, 1, out=below), out=below)
+        odds *= below
+        odds *= below
+        density *= 2 * precision
         return both.reshape(-1, *mean.shape)
 
     return control

@@ -7,7 +7,7 @@ over those rows. A Poisson regression then costs one pass over its rows, however
 
 from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from functools import partial
-from itertools import filterfalse, product
+from itertools import filterfalse, product, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +84,7 @@ class Integrand:
             if len(codes):
                 self._codes, self._total = codes, SumByLabel(codes, self.labels, axis=-2)
                 constant, pieces = weighted_pieces(term, weights)
-                terms += [self._summed_free(constant), *(self._summed(*piece) for piece in pieces)]
+                terms += [self._summed_free(1.0, constant), *starmap(self._summed, pieces)]
                 self.rows += len(codes)
         self._coefficients: dict[str, Program] = {}
         free = tuple(value for value, _ in self._given.values())
@@ -147,13 +147,16 @@ class Integrand:
             return Formula(
                 self._total, (apply(scaled, self._hoisted(weights), self._lowered(term)),)
             )
-        sums = ((self._summed_free(apply(scaled, weights, rows)), own) for rows, own in products)
+        sums = ((self._summed_free(rows, weights), own) for rows, own in products)
         return add([apply(scaled, rows, self._lowered(own)) for rows, own in sums])
 
-    def _summed_free(self, value: Value) -> Value:
-        if names(value):
-            return self._hoisted(value, self._total)
-        return self._hoisted(self._total(value[:, None])[:, 0])
+    def _summed_free(self, value: Value, weights: Array) -> Value:
+        """What is the same at every θ is added up now."""
+        if by_row(value) and names(value):
+            return self._hoisted(_weighted(weights, value), self._total)
+        if not names(value):
+            value, weights = 1.0, _weighted(weights, value)
+        return self._hoisted(_weighted(self._total(weights[:, None])[:, 0], value))
 
     def _separated(self, value: Value) -> list[tuple[Value, Value]] | None:
         """The value as a sum of products of a part free of effects and a part free of rows."""
@@ -231,6 +234,11 @@ class Integrand:
         name = f"given {len(self._given)}"
         self._given[name] = value, by_label
         return Variable(name)
+
+
+def _weighted(weights: Array, value: Value) -> Value:
+    """A weight of 0 gives 0, even where the value is infinite."""
+    return apply(np.multiply if weights.all() else times, weights, value)
 
 
 def _together(*results: Array) -> tuple[Array, ...]:

@@ -168,6 +168,8 @@ class Given:
         found = self.of.integrand(
             self.values, dict(zip(self.of.effects.continuous, u, strict=True))
         )
+        if found.shape == u.shape[1:]:
+            return found
         return np.broadcast_to(found, np.broadcast_shapes(found.shape, u.shape[1:]))
 
     def placed(
@@ -202,11 +204,15 @@ class Given:
 
     def log_sum(self, placement: Placement, nodes: Array, log_weights: Array) -> Array:
         """[label, N]: a rule's sum, which is the integral over the placement's volume."""
-        masses, log_unit = self.masses(placement, nodes, log_weights)
-        return np.asarray(np.log(masses.sum(axis=0)) + log_unit)
+        logs, log_unit = self._log_masses(placement, nodes, log_weights)
+        # Seven digits of the largest part are ample, and single precision is three times quicker.
+        masses = np.exp(logs, dtype=np.float32)
+        return np.asarray(np.log(masses.sum(axis=0, dtype=float)) + log_unit)
 
-    def masses(self, placement: Placement, nodes: Array, log_weights: Array) -> tuple[Array, Array]:
-        """[node, label, N]: each node's part in that sum, and the log of the unit [label, N]."""
+    def _log_masses(
+        self, placement: Placement, nodes: Array, log_weights: Array
+    ) -> tuple[Array, Array]:
+        """[node, label, N]: each node's part in that sum, less the largest part [label, N]."""
         logs = np.empty((len(log_weights), *self.start.shape[2:]))
         step = max(1, TILE // (self.of.integrand.rows_per_node + logs.shape[1]) // logs.shape[2])
         for part in (slice(i, i + step) for i in range(0, len(logs), step)):
@@ -214,7 +220,7 @@ class Given:
                 self(placement.at(nodes[:, part])), log_weights[part, None, None], out=logs[part]
             )
         logs -= (peak := np.maximum(logs.max(axis=0), -1e308))
-        return np.exp(logs, out=logs), peak
+        return logs, peak
 
     def tabulated(
         self, placement: Placement, effect: int, levels: tuple[int, int]
@@ -228,7 +234,8 @@ class Given:
             rules.rule(levels[1], placement.basis.shape[1] - 1),
         )
         nodes = np.vstack([np.repeat(line.z, others.shape[1]), np.tile(others, len(line.z))])
-        p = self.masses(placement, nodes, (line.log_weights[:, None] + log_weights).ravel())[0]
+        p = self._log_masses(placement, nodes, (line.log_weights[:, None] + log_weights).ravel())[0]
+        np.exp(p, out=p)
         p = p.reshape(len(line.z), -1, *p.shape[1:]).sum(axis=1) if len(log_weights) > 1 else p
         p /= np.maximum(p.sum(axis=0), 1e-300)
         return TabulatedConditionals(placement.centre[effect], placement.basis[effect, 0], line, p)

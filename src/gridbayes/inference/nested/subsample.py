@@ -16,6 +16,7 @@ from gridbayes.formula.properties import Range
 from gridbayes.formula.tree import Variable
 from gridbayes.inference.latent import Point
 from gridbayes.inference.sample import WeightedSample
+from gridbayes.numerics.batched import arcsinh
 from gridbayes.numerics.polynomials import lowest_terms, monomials, roughness
 from gridbayes.numerics.regression import Ridge
 from gridbayes.numerics.resampling import inclusion_chances, systematic, thin
@@ -53,6 +54,7 @@ class Population:
         self._order = _along_a_curve(self._z)
         self.powers = lowest_terms(len(bounded), MAX_TERMS)
         self.replicates, self._moments = len(p), np.empty((len(p), 0))
+        self._independent: dict[int, tuple[Array, Point]] = {}
 
     @classmethod
     def of(cls, sample: WeightedSample, ranges: Mapping[str, Range]) -> "Population":
@@ -74,6 +76,11 @@ class Population:
 
     def independent(self, size: int) -> tuple[Array, Point]:
         """Weights [replicate, i], none negative, on about `size` of each replicate's own points."""
+        if size not in self._independent:  # several checks ask for the same
+            self._independent = {size: self._drawn_apart(size)}
+        return self._independent[size]
+
+    def _drawn_apart(self, size: int) -> tuple[Array, Point]:
         index, weights = np.zeros((self.replicates, size), int), np.zeros((self.replicates, size))
         for r in range(self.replicates):
             order = self._order[self.replicate[self._order] == r]
@@ -119,7 +126,7 @@ class Subsample:
     def __init__(
         self, population: Population, index: Array, chances: Array, weights: Array, terms: int
     ) -> None:
-        self.population, self._left_out = population, np.sqrt(1 - chances)
+        self.population = population
         self.point = {name: x[index] for name, x in population.values.items()}
         self.size, self.is_whole = len(index), len(index) == len(population)
         powers = population.powers[: 1 if self.is_whole else max(terms, 1)]
@@ -127,25 +134,31 @@ class Subsample:
         penalties = (RIDGE * roughness(powers) + 1e-8 * powers.any(axis=1)) / self.size
         self.fit = Ridge(t, weights.mean(axis=0), penalties)
         self.weights = weights + self.fit.calibration(population.moments(len(t)) - weights @ t.T)
+        self._exposure = self.weights.mean(axis=0) * np.sqrt(
+            1 - chances
+        )  # none, if sure to be kept
 
     def expected(self, x: Array) -> Array:
         """[..., replicate], of x[..., N]."""
-        return np.asarray(np.broadcast_to(x, (*x.shape[:-1], self.size)) @ self.weights.T)
+        if x.shape[-1] < self.size:  # it is the same at every θ
+            x = x.repeat(self.size, axis=-1)
+        return np.asarray(x.reshape(-1, self.size) @ self.weights.T).reshape(*x.shape[:-1], -1)
 
     def error(self, x: Array) -> Array:
         """Three standard errors of the expectation of x[..., N], against the whole sample's.
 
         By successive differences, as is usual for a systematic sample.
         """
-        steps = np.diff(self.fit.residuals(x) * (self.weights.mean(axis=0) * self._left_out))
-        return np.asarray(3 * np.sqrt(np.einsum("...i,...i->...", steps, steps) / 2))
+        parts = self.fit.residuals(x) * self._exposure
+        steps = parts[..., 1:] - parts[..., :-1]
+        return np.asarray(3 * np.sqrt(np.vecdot(steps, steps) / 2))
 
 
 def _coordinates(x: Array, p: Array) -> Array:
     """Uncorrelated, light-tailed and in units of `LENGTH`. The first are left unmixed."""
     typical = systematic(p, 256)
     z = _standardised(np.reshape([_straightened(row, typical) for row in x], x.shape), typical)
-    z = np.arcsinh(z.clip(-1e30, 1e30).astype(np.float32) / LINEAR)
+    z = arcsinh(z.clip(-1e30, 1e30).astype(np.float32) / LINEAR)
     z -= (z @ p).astype(np.float32)[:, None]
     factor = np.linalg.cholesky((z * p) @ z.T + 1e-9 * np.eye(len(z))) * LENGTH * len(z) ** 0.5
     return np.asarray(np.linalg.inv(factor).astype(np.float32) @ z)
@@ -175,7 +188,8 @@ def _along_a_curve(z: Array) -> Array:
     bits = min(10, 40 // max(len(z), 1))
     cells = (np.tanh(z * len(z) ** 0.5) + 1) * (2**bits / 2.001)
     keys = _spread_bits(bits, len(z))[cells.astype(np.intp)] << np.arange(len(z))[::-1, None]
-    return np.argsort(keys.sum(axis=0), kind="stable")
+    # Sorting keys that end in their own index is several times quicker than a stable argsort.
+    return np.asarray(np.sort(keys.sum(axis=0) * z.shape[1] + np.arange(z.shape[1])) % z.shape[1])
 
 
 @cache
