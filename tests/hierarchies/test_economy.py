@@ -9,7 +9,8 @@ import pytest
 from scipy import special, stats
 
 import gridbayes as gb
-from gridbayes.inference.nested import controls, effects, quadrature, rows
+from gridbayes.inference.importance import modes
+from gridbayes.inference.nested import controls, effects, mixture, quadrature, rows
 from gridbayes.inference.nested.subsample import Population
 from gridbayes.numerics.lattice import lattice
 
@@ -95,6 +96,37 @@ def test_the_mode_of_many_labels_is_first_sought_on_few():
     with patch.object(effects.QuadratureIntegral, "log_marginal", integrating):
         gb.fit(MODELS["counts"].replace("; ", "\n"), data)
     assert sum(sizes) < 400
+
+
+def many_slopes():
+    """Small slopes, whose mirror images are all nearly as high as the mode."""
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(40), 5)
+    x = rng.normal(size=(3, len(g)))
+    counts = rng.poisson(np.exp(0.3 + [0.1, -0.15, 0.2] @ x + rng.normal(0, 0.6, 40)[g]))
+    model = MODELS["counts"].replace("b * x", "b * x + c * v + d * w")
+    model += "; c ~ Normal(0, 2.5); d ~ Normal(0, 2.5)"
+    gb.fit(model.replace("; ", "\n"), dict(zip("xvw", x, strict=True), g=g, count=counts))
+
+
+@cache
+def starts_of_climbs():
+    with patch.object(modes, "climb", wraps=modes.climb) as climb:
+        many_slopes()
+    return climb.call_args_list
+
+
+def test_mirror_images_on_the_slopes_of_the_mode_are_not_climbed():
+    assert len(starts_of_climbs()) == 1
+
+
+def test_a_sparing_search_starts_from_no_hopeless_guess():
+    assert starts_of_climbs()[0].kwargs["height"].min() > -1e4
+
+
+def test_the_quantiles_of_bells_are_found_at_the_first_try():
+    with patch.object(mixture, "_newton_step", wraps=mixture._newton_step) as step:
+        many_slopes()
+    assert step.call_count <= 3  # and two more for the readings, with a control and without
 
 
 def weighted_lattice(dimensions):

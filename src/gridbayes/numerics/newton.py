@@ -64,7 +64,10 @@ def climb(
         rise = (probed - level) / (width * width)
         rise = np.where(np.isfinite(rise), rise, -WALL).clip(-1e12, 1e12)
         slope = (rise[:, :k] - rise[:, k : 2 * k]) * width / 2
-        curvature, directions = np.linalg.eigh((rise @ _stencil(k)[1]).reshape(-1, k, k))
+        bends = (rise @ _stencil(k)[1]).reshape(-1, k, k)
+        curvature, directions = (
+            np.linalg.eigh(bends) if k > 1 else (bends[:, 0], np.ones((n, 1, 1)))
+        )
         curvature = abs(curvature).clip(FLAT, SHARP)  # so a saddle, too, is left uphill
         directions /= np.sqrt(curvature)[:, None]
         basis[active] = frame = frame @ directions
@@ -105,14 +108,21 @@ def inverse(basis: Array) -> Array:
 def _on_known_hill(
     f: Callable[[Array], Array], u: Array, height: Array, basis: Array, active: Array, tops: Array
 ) -> Array:
-    """The hill-valley test, from each active start to the nearest of the tops that is higher."""
+    """For each active start, whether it is on that of the nearest of the tops that is higher."""
     here, level = u[active, None], height[active, None]
     ways = u[tops] - here
     distances = (np.square(ways) / np.square(basis[active]).sum(axis=2)[:, None]).sum(axis=2)
     nearest = np.where(height[tops] > level, distances, np.inf).argmin(axis=1)
-    lines = here + WAY[:, None] * ways[np.arange(len(active)), nearest, None]
-    between = f(lines.reshape(-1, u.shape[1])).reshape(len(active), -1)
-    heights = np.concatenate([level, between, height[tops[nearest], None]], axis=1)
+    return rises_to(f, u[active], height[active], u[tops[nearest]], height[tops[nearest]])
+
+
+def rises_to(
+    f: Callable[[Array], Array], u: Array, height: Array, top: Array, top_height: Array
+) -> Array:
+    """The hill-valley test: whether the line from each point to its top rises all the way."""
+    lines = u[:, None] + WAY[:, None] * (top - u)[:, None]
+    between = f(lines.reshape(-1, u.shape[1])).reshape(len(u), -1)
+    heights = np.column_stack([height, between, top_height + np.zeros(len(u))])
     return np.asarray((heights[:, 1:] > heights[:, :-1]).all(axis=1))
 
 

@@ -16,7 +16,7 @@ from gridbayes.inference.importance.guesses import guesses, made_possible, most_
 from gridbayes.inference.importance.mirrors import symmetries
 from gridbayes.inference.importance.proposal import Component, triangular
 from gridbayes.inference.importance.regions import points_inside
-from gridbayes.numerics.newton import Maxima, climb, inverse
+from gridbayes.numerics.newton import Maxima, climb, inverse, rises_to
 from gridbayes.numerics.scan import scan
 from gridbayes.numerics.special import logit
 
@@ -27,6 +27,7 @@ CHEAP = 100  # row evaluations a point; costlier densities get fewer guesses in 
 FEWEST_GUESSES = 64  # down to these,
 STARTS_POWER = 0.4  # and fewer starts by this power of that, since starts are what find modes
 UNIMODAL_SHARE = 1 / 8  # of the guesses, where they only shorten the one climb
+GOOD_SHARE = 1 / 8  # of the guesses; the rest may lie so low that a climb only crawls
 MORE_STARTS = 7  # further rounds of twice as many, where there are several modes
 MAX_SCANS, MAX_MODES = 32, 64  # past which peaks are those of noise, such as a periodogram's
 PEAKS = 8  # of a scan are climbed however low, since the held parameters may not suit them
@@ -58,6 +59,9 @@ def find_modes(density: Density, sparing: bool = False) -> Maxima | None:
     u, bases, heights = _possible_guesses(density, effort, 1)
     if not len(u):
         return None
+    if sparing:  # of so few starts, none can be wasted on a hopeless guess
+        good = np.argsort(-heights)[: max(int(GOOD_SHARE * len(u)), 2)]
+        u, bases, heights = u[good], bases[good], heights[good]
     count = 2 if sparing else int(STARTS * effort**STARTS_POWER)
     first, rest = np.split(most_promising(u, heights), [count])
     maxima = separate(
@@ -177,12 +181,16 @@ def _unaided(density: Density, mode: Maxima) -> Maxima | None:
 
 
 def _mirrored(density: Density, mode: Maxima, known: Maxima) -> tuple[Array, Array]:
-    """The mode's mirror images that are new and high enough to move an sd, and their bases."""
+    """The mode's mirror images that are off its hill and could move an sd, and their bases."""
     order, signs = symmetries(density.ranges)
     images = mode.u[order] * signs
     distances = _squared_distances(known, images).min(axis=0)
     if (new := distances >= APART**2).any():
-        new[new] = density(images[new]) + np.log1p(distances[new]) > mode.height - NEGLIGIBLE
+        heights = density(images[new])
+        high = heights + np.log1p(distances[new]) > mode.height - NEGLIGIBLE
+        new[new] = high
+        if high.any():
+            new[new] = ~rises_to(density, images[new], heights[high], mode.u, mode.height)
     return images[new], (mode.basis[order] * signs[..., None])[new]
 
 

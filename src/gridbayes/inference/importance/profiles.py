@@ -23,7 +23,7 @@ from gridbayes.inference.importance.tails import (
     TailProfile,
     probes,
 )
-from gridbayes.numerics.newton import climb
+from gridbayes.numerics.newton import Maxima, climb
 
 FIRST_STEP = 3.0  # sds
 LEAP = 16.0  # sds: a tail that is still nearly Gaussian this far out needs no profile
@@ -57,7 +57,7 @@ class GrowingProfile(TailProfile):
         starts[:, self.i] = self.mode.centre[self.i] + self.side * offset
         return starts
 
-    def is_lost_in_rounding(self, u: Array, log_height: float, across: Array) -> bool:
+    def is_lost_in_rounding(self, log_height: float, across: Array, narrow: bool) -> bool:
         """Whether a funnel has got too narrow to follow, or a sum has lost all its digits.
 
         The first makes any mass seem level. The second makes a faded tail leap up again.
@@ -67,12 +67,12 @@ class GrowingProfile(TailProfile):
         if not self._logarithmic:
             faded = self.offsets[-1] > self._horizon and self.log_mass[-1] < -DEEP
             return faded and log_height + self.points[-1].log_volume > self.log_mass[-1] + DEEP
-        return bool(too_narrow(u, np.column_stack([np.eye(len(u))[self.i], across])).any())
+        return narrow
 
     def add(self, offset: float, u: Array, log_height: float, across: Array, shift: Array) -> bool:
         """Record a point, unless it has no mass, with a component that reaches towards the last."""
         step = u - (self.points[-1] if self.points else self.mode).centre
-        point = Component(u, np.column_stack([step / STEPS_A_WIDTH, across]))
+        point = Component(u, np.concatenate([step[:, None] / STEPS_A_WIDTH, across], axis=1))
         if not np.isfinite(log_height + point.log_volume):
             return False
         self.heading, self.across = step / step[self.i], across
@@ -177,14 +177,14 @@ def profile_tails(
         found = climb(density, starts[best], np.array(bases), *CLIMB, height=heights[best])
         foreseen = found.converged & (found.height - heights[best] < FORESEEN)
         shifts = log_shifts(density, mode, found.u)
-        sure = dict(wanted)
+        narrow, sure = _too_narrow_across(found, [tail.i for tail, _ in tries]), dict(wanted)
         for k, (tail, offset) in enumerate(tries):
             if offset != wanted[tail] or not (foreseen[k] or offset == sure[tail]):
                 trust[tail] = 1
                 continue
-            u, height, basis, _ = found.take(k)
-            log_height = float(height - top) - mode.log_volume
-            if tail.is_lost_in_rounding(u, log_height, basis):
+            u, basis = found.u[k], found.basis[k]
+            log_height = float(found.height[k] - top) - mode.log_volume
+            if tail.is_lost_in_rounding(log_height, basis, narrow[k]):
                 tail.undefined, wanted[tail] = offset, None
             elif tail.add(offset, u, log_height, basis, shifts[k]):
                 endless = heavy[tail.i] and tail.is_unbounded
@@ -194,6 +194,14 @@ def profile_tails(
                 wanted[tail] = tail.after_zero_density(offset, u)
             trust[tail] = trust[tail] + 1 if foreseen[k] else 1
     return [tail for tail in tails if tail.points]
+
+
+def _too_narrow_across(found: Maxima, held: list[int]) -> Array:
+    """Which points have a width that rounding would swamp, beside the coordinate that each held."""
+    axes = np.eye(found.u.shape[1])
+    bases = np.concatenate([axes[held, :, None], found.basis], axis=2)
+    bases[~np.isfinite(bases).all(axis=(1, 2))] = axes
+    return np.asarray(too_narrow(found.u, bases).any(axis=1))
 
 
 def _leap(

@@ -150,7 +150,10 @@ class TailProfile:
         distances = self._distances[: len(series) - back]
         slopes = np.diff(series[: len(distances)]) / np.diff(distances)
         steps = max(3, int((distances[:-1] > distances[-1] - SPAN).sum()))
-        return float(np.median(slopes[-steps:]))
+        last = np.sort(slopes[-steps:])  # NumPy's own median takes ten times as long
+        if not len(last) or np.isnan(last[-1]):
+            return np.nan
+        return float(last[len(last) // 2] + last[(len(last) - 1) // 2]) / 2
 
     def _log_deviation(self, formula: Value) -> Array:
         """How far the formula is from its value at the mode, relative to its spread there."""
@@ -166,11 +169,11 @@ class TailProfile:
 
 
 def highest_moment(tails: list[TailProfile], formula: Value, proven: bool = False) -> int:
-    beyond = (k for k in (1, 2) if any(tail.diverges(formula, k, proven) for tail in tails))
-    return next(beyond, 3) - 1
+    within = (k for k in (2, 1) if not any(tail.diverges(formula, k, proven) for tail in tails))
+    return next(within, 0)
 
 
 def probes(component: Component) -> Array:
     """The centre, and one sd either way along each axis."""
     steps = component.basis.T
-    return np.asarray(component.centre + np.vstack([0 * steps[0], steps, -steps]))
+    return np.asarray(component.centre + np.concatenate([0 * steps[:1], steps, -steps]))

@@ -30,6 +30,7 @@ SCORES = ndtri(CHANCES)
 CLOSE = 0.02  # in normal scores: from here one step of Newton's method is exact enough
 CLOSE_IF_LINKED = 0.002  # since `exp` can make much of a step that is slight on the log scale
 MAX_STEPS = 60
+NO_GUESS = np.array(np.nan)
 NOISY = 0.5  # of its target: the error from which a figure gets a control variate
 
 
@@ -115,14 +116,17 @@ def mixture_quantiles(
 
 
 def _near_quantiles(
-    of: Distributions, expected: Callable[[Array], Array], near: float
+    of: Distributions, expected: Callable[[Array], Array], near: float, bell: Array = NO_GUESS
 ) -> tuple[Array, Array, Array]:
-    """The same before averaging. By Newton's method on the normal score, inside a bracket."""
-    # A robust first guess, since the conditionals' own moments may have heavy tails over θ.
+    """The same before averaging. By Newton's method on the normal score, inside a bracket.
+
+    It starts from the quantiles of a `bell`, where those are like a guess that ignores heavy tails.
+    """
     middle = np.median(of.centre, axis=1, keepdims=True)
     width = expected(np.log(np.hypot(of.scale, of.centre - middle))).mean(axis=-1)
     stride = np.exp(width) + np.zeros(SCORES.shape)
     y = middle[:, 0] + 1.1 * stride * SCORES
+    y = np.where(abs(bell - y) < stride, bell, y)
     low, high = np.full((2, *y.shape), np.inf) * [[[-1]], [[1]]]
     for _ in range(MAX_STEPS):
         below, density = of.cumulative(y[..., None])
@@ -135,6 +139,15 @@ def _near_quantiles(
         y = np.where(inside, y + step, np.where(close, y, halved))
     below[~close] = np.nan
     return y, below, density
+
+
+def _bell_quantiles(over: Subsample, mean: Array, sd: Array, skewness: Array) -> Array:
+    """From the mixture's first three moments, by the Cornish-Fisher expansion."""
+    weights, variance = over.weights.mean(axis=0), sd * sd
+    shift = mean - (centre := mean @ weights)[:, None]
+    second = (shift * shift + variance) @ weights
+    third = (shift * (shift * shift + 3 * variance) + skewness * sd * variance) @ weights
+    return np.asarray(centre + np.sqrt(second) * SCORES + third / second * (SCORES**2 - 1) / 6)
 
 
 def _newton_step(below: Array, density: Array) -> tuple[Array, Array]:
@@ -156,7 +169,7 @@ def _continuous_quantiles(
         values = y + np.nan_to_num(step, posinf=0, neginf=0)
         return np.array([values, *np.nan_to_num(errors, nan=np.inf)])
 
-    y, *at_y = _near_quantiles(of, over.expected, near)
+    y, *at_y = _near_quantiles(of, over.expected, near, _bell_quantiles(over, *moments[:3]))
     found, noise = over.expected(x := np.array(at_y)), over.error(x)
     first = reading()
     width = (y[-1] - y[0]) / (SCORES[-1] - SCORES[0])
