@@ -187,7 +187,9 @@ class PosteriorPredictive:
         values, errors = np.full(self.count, np.nan), np.full(self.count, np.inf)
         accuracy, rows = self.fitted.accuracy(*self.of.values), np.arange(self.count)
         for tries, sample in enumerate(self._refinements()):
-            values[rows], errors[rows] = read(sample, on_rows(self.of, rows), rows)
+            found, error = read(sample, on_rows(self.of, rows), rows)
+            better = ~(errors[rows] <= np.minimum(error, accuracy.allowed))
+            values[rows[better]], errors[rows[better]] = found[better], error[better]
             rows = rows[np.logical_not(accuracy.suffices(errors[rows]))]
             if not len(rows) or accuracy.is_hopeless(errors.max(), tries):
                 break

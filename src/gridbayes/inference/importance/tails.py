@@ -52,7 +52,10 @@ class TailProfile:
     def diverges(self, formula: Value, power: int, proven: bool = False) -> bool:
         """Whether the mean of |formula| ** power is beyond reach or, if `proven`, infinite."""
         if self.undefined < np.inf and not self.far and not proven:
-            return self.overflows(power * self._log_deviation(formula))
+            size = self._log_deviation(formula)
+            if len(size) > 2:  # rounding may have spoilt the last point already
+                size[-1] = min(size[-1], 2 * size[-2] - size[-3])
+            return self.overflows(power * size)
         if not self.far:
             return False
         # On a plateau the others' widths are noise, which is no growth unless it sets records.

@@ -11,7 +11,7 @@ from gridbayes.formula.derivative import Jumps
 from gridbayes.inference.laplace.histograms import Histograms, linear_table
 from gridbayes.inference.laplace.predictors import Draws, RowFunction
 from gridbayes.inference.laplace.stein import Control, Stein
-from gridbayes.inference.sample import MOMENT_TARGET, WIDE_TOLERANCE, Estimate, improves
+from gridbayes.inference.sample import MOMENT_TARGET, PATIENCE, WIDE_TOLERANCE, Estimate, improves
 from gridbayes.inference.summary_table import SummaryTable
 
 MARGIN = 0.9  # nearer 1 than for a small block, since the worst of many errors is overstated
@@ -171,7 +171,7 @@ class Summaries:
     def work_left(self, over_target: float) -> float:
         """Expected, to bring such an error within the target; infinite if the budget forbids it."""
         sample, done = self.sample, self.sample.work(self.stages - 1)
-        if over_target <= MARGIN:
+        if over_target <= (MARGIN if done < PATIENCE / 4 else 1):  # a margin is not worth seconds
             return 0.0
         if sample.hopeless(self.stages, over_target) or not sample.affordable(self.stages):
             return np.inf

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from itertools import tee
+from itertools import count, tee
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ MAX_WORK = 1.5e9  # row evaluations for a sample; a few seconds
 DRAWS = 64  # for each value of θ, at first: enough for a lattice of their own, and cheaper than θ
 RECENT, MAX_KEPT = 6, 2**22  # samples that are kept, and the numbers in each
 STREAMS = 2  # that are kept: a pilot's, and the one that follows
+BEFORE_FINER = 2  # doublings, after which what error is left may be that of θ's own sample
 TYPICAL = 8  # values of θ in each replicate, at which formulas are probed
 
 
@@ -56,9 +57,11 @@ class JointSamples:
         self, sampler: Sampler, inner: list[str], n: int, active: Array | None
     ) -> Iterator[WeightedSample]:
         draws = int(np.clip(n // 64, 1, DRAWS))
-        while True:
-            key = tuple(inner), n, draws, active is not None and active.tobytes()
-            sample = self._recent.pop(key, None) or self._sample(sampler, n // draws, draws, active)
+        for turn in count():
+            level = max(turn - BEFORE_FINER, 0) // 2
+            key = tuple(inner), n, draws, level, active is not None and active.tobytes()
+            sample = self._recent.pop(key, None)
+            sample = sample or self._sample(sampler, n // draws, level, draws, active)
             if sample.p.size * len(sample.values) <= MAX_KEPT:
                 self._recent = dict([*self._recent.items(), (key, sample)][-RECENT:])
             yield sample
@@ -70,10 +73,10 @@ class JointSamples:
                 return
 
     def _sample(
-        self, sampler: Sampler, size: int, draws: int, active: Array | None
+        self, sampler: Sampler, size: int, level: int, draws: int, active: Array | None
     ) -> WeightedSample:
         """About `size` values of θ in each replicate, each with several evenly spread draws."""
-        weights, point = self._outer.points(size)
+        weights, point = self._outer.points(size, level)
         draws *= max(1, 1 << (size // weights.shape[1]).bit_length() - 1)  # where θ has few values
         normal, spread = scores(weights.shape[1], draws, sampler.dimensions, active)
         values = draws_given(sampler, point, normal.reshape(len(normal), -1, draws))

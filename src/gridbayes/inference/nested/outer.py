@@ -56,13 +56,16 @@ class Outer:
             known.append(Population.of(sample, self.ranges))
         return known[level] if level < len(known) else None
 
-    def points(self, size: int) -> tuple[Array, Point]:
-        """Weights [replicate, point] and values of θ: so many in each replicate, if there are."""
+    def points(self, size: int, least: int = 0) -> tuple[Array, Point]:
+        """Weights [replicate, point] and values of θ: so many in each replicate, if there are.
+
+        They are only as accurate as the sample that they come from, whose level is `least` or more.
+        """
         for level in count():
             population = self.population(level)
             assert population
             enough = len(population) >= REPLICATES * size * (THINNED if level < 2 else 1)
-            if enough or not self.population(level + 1):
+            if (enough and level >= least) or not self.population(level + 1):
                 break
         assert population
         weights, point = population.independent(size)
