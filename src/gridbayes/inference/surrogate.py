@@ -86,7 +86,7 @@ class Emulator:
         self._blank = EmulatedBlock(block.nodes, block.observations, block, maxima=block.maxima)
         self._prior, self._likelihood = Density(self._blank, {}, {}), Program(block.log_likelihood)
         self._mode = replace(mode, share=1.0, tail_weights=(len(mode.centre) / CLOUD_NU,))
-        self._far = list(far)
+        self._far = far
         self._known = np.empty((0, len(mode.centre))), np.empty(0), np.empty(0)
 
     def surrogates(self, cost: float, loosest: float) -> Iterator[EmulatedBlock]:
@@ -124,12 +124,6 @@ class Emulator:
             except np.linalg.LinAlgError:
                 return
 
-    def attend_to(self, far: Sequence[Component]) -> None:
-        """Have later surrogates fitted and tested in these places too."""
-        for place in far:
-            self._far.append(place)
-            self._evaluate(around(place, 1.5))
-
     def _evaluate(self, u: Array) -> tuple[Array, Array]:
         """The log likelihood and the log prior, which are kept for later fits."""
         true, log_prior = np.fmax(self._likelihood(self._prior.values(u)), -np.inf), self._prior(u)
@@ -154,7 +148,11 @@ class Emulator:
         else:
             guess = np.log(log_prior > -np.inf) - np.square(self._mode.whiten(u)).sum(axis=0) / 2
         tempered = TEMPERING[len(u) - 1] * guess + log_volume
-        chances = inclusion_chances(np.nan_to_num(np.exp(tempered - tempered.max())), size)
+        weights = np.nan_to_num(np.exp(tempered - tempered.max()))
+        # A polynomial that is too low in a far place would otherwise never be tested there.
+        own = np.array([0, *(place.share for place in self._far)]) / sizes / REPLICATES
+        weights += weights.sum() * np.tile(own[cloud.owner], REPLICATES) * (log_prior > -np.inf)
+        chances = inclusion_chances(weights, size)
         picks = thin(chances)
         return u.T[picks], log_volume[picks] - np.log(chances[picks])
 

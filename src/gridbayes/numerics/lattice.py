@@ -40,10 +40,14 @@ WIDE_GENERATOR = (
 )  # fmt: skip
 
 
+def lattice_index(n: int, had: int) -> Array:
+    index = np.arange(n)
+    return index[index % (n // had) > 0] if had else index
+
+
 def lattice(n: int, dimensions: int, seed: int = 0, had: int = 0) -> Array:
     """Points [dimension, replicate, i], less a smaller lattice's. Sizes are powers of two."""
-    index = np.arange(n)
-    index = index[index % (n // had) > 0] if had else index
+    index = lattice_index(n, had)
     generators, offsets = _randomisations(dimensions, seed)
     points = (generators[:, :, None] * index & (n - 1)) / n + offsets[:, :, None]
     points -= points >= 1

@@ -70,8 +70,7 @@ class ImportanceApproximation:
     def refinements(self, names: Set[str], coarse: int = 1) -> Iterator[WeightedSample]:
         sample = self.sample
         while coarse > 1:
-            sizes = np.maximum(sample.sizes // coarse, COARSEST)
-            yield ImportanceSample.draw(sample.cheapest, sample.proposal, sizes).weighted
+            yield sample.coarser(np.maximum(sample.sizes // coarse, COARSEST))
             coarse //= 2
         yield sample.weighted
         while sample.can_refine:

@@ -19,7 +19,7 @@ from gridbayes.inference.importance.proposal import FEWEST, Component, Proposal
 from gridbayes.inference.response_surface import MAX_TERMS, Polynomial, fit_polynomial
 from gridbayes.inference.sample import Estimate, WeightedSample, pooled
 from gridbayes.model.parameter import MAX_CELLS
-from gridbayes.numerics.lattice import REPLICATES, normal_lattice
+from gridbayes.numerics.lattice import REPLICATES, lattice_index, normal_lattice
 
 # Work is counted in evaluations of one row's log likelihood, of some nanoseconds each.
 MAX_POINTS = 2**22  # the lattices are good up to a quarter of this in each replicate
@@ -47,6 +47,7 @@ class ImportanceSample:
     log_joint: Array  # [replicate, point, candidates...]
     log_volume: Array  # [replicate, point]: what it would stand for as its component's only point
     log_claims: Array  # [replicate, point]: of all the components together, if there are several
+    stages: tuple[tuple[Array, Array], ...]  # the sizes before and after each lot of points
     _finer: list["ImportanceSample"] = field(default_factory=list)
 
     @classmethod
@@ -75,7 +76,8 @@ class ImportanceSample:
             both = proposal.log_claims(flat, np.tile(owner, REPLICATES))
             claim, claims = np.reshape(both, (2, *own.shape))
         log_joint = density.joint(flat.T).reshape(*own.shape, *density.shape)
-        return cls(density, proposal, sizes, owner, u, log_joint, claim - claims - own, claims)
+        log_volume, stages = claim - claims - own, ((had, sizes),)
+        return cls(density, proposal, sizes, owner, u, log_joint, log_volume, claims, stages)
 
     def grown(self, sizes: Array, added: Sequence[Component] = ()) -> "ImportanceSample":
         """With more points beside these. Each size must be its own times a power of two.
@@ -102,7 +104,28 @@ class ImportanceSample:
             log_joint=np.concatenate([self.log_joint, new.log_joint], axis=1),
             log_volume=np.hstack([self.log_volume + (before - claims), new.log_volume]),
             log_claims=np.hstack([claims, new.log_claims]),
+            stages=self.stages + new.stages,
         )
+
+    def coarser(self, sizes: Array) -> WeightedSample:
+        """The points of smaller lattices, which lie within these."""
+        sizes = np.minimum(sizes, self.sizes)
+        kept = np.concatenate(
+            [
+                lattice_index(n, before) * size % n == 0
+                for stage in self.stages
+                for before, n, size in zip(*stage, sizes, strict=False)
+                if n > before
+            ]
+        )
+        return replace(
+            self,
+            sizes=sizes,
+            owner=self.owner[kept],
+            u=self.u[..., kept],
+            log_joint=self.log_joint[:, kept],
+            log_volume=self.log_volume[:, kept],
+        ).weighted
 
     @property
     def finer(self) -> "ImportanceSample":

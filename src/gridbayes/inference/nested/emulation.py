@@ -1,33 +1,30 @@
 """Choosing a surrogate for θ's marginal likelihood.
 
-Its own test is blind to the far tails, which can hold much of a variance: with few labels, a scale
-and the mean beside it spread out together. Where such a tail exists, the integral itself is
-profiled along it, and the surrogate is fitted and tested there too.
+A surrogate is fitted and tested on points around the mode. With few labels that is not enough: a
+scale and the mean beside it spread out together, and the funnel's mouth holds much of their
+variances. So the integral is first tried along lines from the mode. Where a tail is heavy,
+points are put there too, as widely as the posterior spreads there.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from gridbayes.belief import Array
-from gridbayes.formula.program import evaluate
-from gridbayes.formula.tree import Variable
 from gridbayes.inference.density import Density
-from gridbayes.inference.importance.exploration import Exploration
 from gridbayes.inference.importance.modes import distinct
-from gridbayes.inference.importance.profiles import log_shifts, profile_tails
-from gridbayes.inference.importance.proposal import Component
-from gridbayes.inference.importance.tails import TailProfile, highest_moment, probes
+from gridbayes.inference.importance.profiles import log_shifts
+from gridbayes.inference.importance.proposal import SHARE_POWER, Component
 from gridbayes.inference.surrogate import TOLERANCE, EmulatedBlock, Emulator, worth_emulating
 from gridbayes.model.block import Block
+from gridbayes.numerics.newton import climb
 
-UNTESTED, SLIGHT = 12.0, 1e-4  # sds, and a share of a variance that may be misplaced beyond them
-OFFSETS = 3.0, 4.5, 6.5, 9.0, 13.0, 20.0  # sds, at which a tail is tried
-FAINT = 14.0  # a fall in log density that leaves under SLIGHT, though the others be 100 times wider
-GROSS = 0.1  # in log density: a smaller misfit is like those that the surrogate's own test met
-ROUNDED = 1e12  # a fall in log mass so deep that no height can be compared with it
-FAR_SHARE = 0.02  # of the points from which a surrogate's are picked, for a place that it missed
+OFFSETS = np.array([2.0, 3.25, 4.75, 6.5, 9.0, 13.0, 20.0])  # sds, at which a tail is tried
+FAINT = 14.0  # a fall in log share that leaves under 10⁻⁴, though the others be 100 times wider
+# A tail is heavy if it matters this many sds out, or where a parameter has moved so many times
+# further than its coordinate. Otherwise the points around the mode cover it.
+LONG, STRETCHED = 8.0, 2.0
+STEPS = 3  # of Newton's method, which find roughly how the others lie and spread
+FAR_SHARE = 0.25  # of the mode's points, for a place that held a whole variance
 
 
 def surrogates(marginal: Block, cost: float, loosest: float) -> Iterator[EmulatedBlock]:
@@ -35,55 +32,35 @@ def surrogates(marginal: Block, cost: float, loosest: float) -> Iterator[Emulate
     modes = distinct(marginal.maxima) if marginal.maxima else []
     if len(modes) != 1 or not worth_emulating(marginal, cost):
         return
-    density = Density(marginal, {}, {})
-    long = _long_tailed(density, modes[0])
-    tails = profile_tails(density, modes[0], thorough=False, only=long) if long else []
-    powers = {p.name: highest_moment(tails, Variable(p.name)) for p in marginal.continuous}
-    if min(powers.values()) < 2:
+    if (far := _along_heavy_tails(Density(marginal, {}, {}), modes[0])) is None:
         return
-    emulator = Emulator(marginal, modes[0], Exploration(density, modes, tails, powers).defensive)
-    far, loose = FarPoints(density, tails), list[EmulatedBlock]()
-    for cheap in emulator.surrogates(cost, loosest):
-        moved = far.misplaced(cheap)
-        cheap = replace(cheap, error=cheap.error + float(moved.sum()) / 2)
+    loose = []
+    for cheap in Emulator(marginal, modes[0], far).surrogates(cost, loosest):
         if cheap.error < TOLERANCE:
             yield cheap
-        elif cheap.error < loosest * TOLERANCE:
+        else:
             loose.append(cheap)
-        missed = (point for point, share in zip(far.points, moved, strict=True) if share > SLIGHT)
-        emulator.attend_to([replace(point, share=FAR_SHARE) for point in missed])
     yield from sorted(loose, key=lambda cheap: cheap.error)[:1]
 
 
-def _long_tailed(density: Density, mode: Component) -> list[int]:
-    """The coordinates whose far tails may hold a share of a variance, judged on straight lines."""
-    along = mode.split()[0]
-    lines = mode.centre + np.outer(OFFSETS, (-1, 1)).reshape(-1, 1) * along[:, None]
-    u = np.vstack([mode.centre, lines.reshape(-1, density.dimensions)])
-    heights, shifts = density(u), log_shifts(density, mode, u)[1:].max(axis=1)
-    matters = ~(heights[1:] - heights[0] + 2 * shifts < -FAINT) & (shifts > np.log(UNTESTED))
-    return np.flatnonzero(matters.reshape(len(lines), -1).any(axis=1)).tolist()
-
-
-class FarPoints:
-    """Those of some profiles that lie beyond a surrogate's own test."""
-
-    def __init__(self, density: Density, tails: list[TailProfile]) -> None:
-        far = [
-            (point, mass + 2 * shifts.max())
-            for tail in tails
-            for point, mass, shifts in zip(tail.points, tail.log_mass, tail.shifts, strict=True)
-            if shifts.max() > np.log(UNTESTED) and mass > -ROUNDED
-        ]
-        self.points, self._shares = [point for point, _ in far], np.exp([log for _, log in far])
-        if far:
-            self._around = density.values(np.vstack([probes(point) for point in self.points]))
-            self._true = evaluate(density.block.log_likelihood, self._around)
-
-    def misplaced(self, cheap: Block) -> Array:
-        """The share of a variance that a surrogate moves around each."""
-        if not self.points:
-            return np.zeros(0)
-        misfits = evaluate(cheap.log_likelihood, self._around) - self._true
-        moved = np.where(abs(misfits) > GROSS, abs(np.expm1(misfits)), 0)
-        return np.asarray(self._shares * moved.reshape(len(self.points), -1).mean(axis=1))
+def _along_heavy_tails(density: Density, mode: Component) -> list[Component] | None:
+    """Places that may hold a share of a variance. None if those go on past the last offset."""
+    (along, across), d = mode.split(), density.dimensions
+    steps = np.stack([-along, along], axis=1)[:, :, None]
+    u = mode.centre + OFFSETS[:, None] * steps  # [coordinate, side, offset, dimension]
+    top, *heights = density(np.vstack([mode.centre, u.reshape(-1, d)]))
+    shifts = log_shifts(density, mode, u.reshape(-1, d)).max(axis=1).reshape(u.shape[:3])
+    matters = np.reshape(heights - top, shifts.shape) + 2 * shifts > -FAINT
+    heavy = matters & ((OFFSETS > LONG) | (shifts > np.log1p(STRETCHED * OFFSETS)))
+    i, side, k = np.nonzero(matters & heavy.any(axis=2, keepdims=True))
+    if not len(i):
+        return []
+    if (matters & (shifts > np.log(OFFSETS)))[..., -1].any():
+        return None
+    found = climb(density, u[i, side, k], across[i], STEPS)
+    lengths = np.gradient(OFFSETS)[k, None] / 2 * along[i]
+    bases = np.concatenate([lengths[..., None], found.basis], axis=2)
+    volumes = np.linalg.slogdet(bases)[1] - np.linalg.slogdet(mode.basis)[1]
+    parts = found.height - top + volumes + 2 * log_shifts(density, mode, found.u).max(axis=1)
+    far_shares = FAR_SHARE * np.exp(SHARE_POWER * np.minimum(parts, 0))
+    return [Component(*each) for each in zip(found.u, bases, far_shares.tolist(), strict=True)]
