@@ -34,6 +34,7 @@ QUANTILE_UNIT = 3.3  # 1 over a Normal's density at its 5% quantile, and 3 times
 TEMPERING = (0.1, 0.2, 0.3, 0.4, 0.4, 0.4)
 FURTHEST = 20.0  # sds, beyond which a point counts no more in an sd
 FITTING = 2e4  # a point's share of the fits, in row evaluations
+WITH_TAILS = 128  # points in a round, at least; fewer can pass by missing a heavy tail
 FAIR_TRIAL = 8  # times the first round's points
 DIRECT = (1500, 3000, 10_000, 25_000, 50_000, 100_000)  # points, by dimension, without a surrogate
 FUNNEL = 4  # times those, for a posterior that a surrogate is slow to fit
@@ -99,7 +100,7 @@ class Emulator:
         # A few rounds are allowed however costly, since no other method would be cheaper.
         budget = min(PATIENCE, FUNNEL * direct_work(d, cost))
         allowed = max(budget / (cost + FITTING), FAIR_TRIAL * size)
-        polynomial, least = None, 1.0
+        size, polynomial, least = max(size, WITH_TAILS * bool(self._far)), None, 1.0
         for turn in count():
             size = max(size, int(GROWTH * len(self._known[0])))
             new, log_volume = self._picked(polynomial, size, turn)

@@ -24,7 +24,7 @@ FAINT = 14.0  # a fall in log share that leaves under 10⁻⁴, though the other
 # further than its coordinate. Otherwise the points around the mode cover it.
 LONG, STRETCHED = 8.0, 2.0
 STEPS = 3  # of Newton's method, which find roughly how the others lie and spread
-FAR_SHARE = 0.25  # of the mode's points, for a place that held a whole variance
+FAR_SHARES = 0.02, 0.25  # of the mode's points: the least, and for a place with a whole variance
 
 
 def surrogates(marginal: Block, cost: float, loosest: float) -> Iterator[EmulatedBlock]:
@@ -62,5 +62,5 @@ def _along_heavy_tails(density: Density, mode: Component) -> list[Component] | N
     bases = np.concatenate([lengths[..., None], found.basis], axis=2)
     volumes = np.linalg.slogdet(bases)[1] - np.linalg.slogdet(mode.basis)[1]
     parts = found.height - top + volumes + 2 * log_shifts(density, mode, found.u).max(axis=1)
-    far_shares = FAR_SHARE * np.exp(SHARE_POWER * np.minimum(parts, 0))
+    far_shares = np.clip(FAR_SHARES[1] * np.exp(SHARE_POWER * parts), *FAR_SHARES)
     return [Component(*each) for each in zip(found.u, bases, far_shares.tolist(), strict=True)]
