@@ -74,12 +74,24 @@ def crossed_groups(rng):
     return model, data, {"mu": mu, "s": s, "t": t} | members("u", u) | members("v", v)
 
 
+def robust_regression(rng):
+    """So few rows for each coefficient that importance weights would degenerate."""
+    x, b, s = rng.normal(size=(30, 60)), rng.normal(size=30), rng.lognormal(0, 0.3)
+    line = " + ".join(f"b{j} * x{j}" for j in range(30))
+    priors = "".join(f"b{j} ~ Normal(0, 1)\n" for j in range(30))
+    model = f"y ~ StudentT(3, {line}, s)\n{priors}s ~ LogNormal(0, 0.3)"
+    data = {"y": b @ x + s * rng.standard_t(3, 60)} | {f"x{j}": row for j, row in enumerate(x)}
+    return model, data, {"s": s} | {f"b{j}": value for j, value in enumerate(b)}
+
+
 MODELS = {  # by the words in which a summary names the method
     "exact integration": gaussian_groups,
     "adaptive quadrature": binomial_groups,
     "exact sum": hidden_counts,
     "Laplace approximation": crossed_groups,
+    "Hamiltonian": robust_regression,
 }
+FEWER = {"Hamiltonian": 4}  # times fewer fits: each takes seconds, but has many parameters to rank
 
 
 class Result(NamedTuple):
@@ -125,7 +137,8 @@ if __name__ == "__main__":
     fits, passed = int(sys.argv[1]) if sys.argv[1:] else 300, True
     print("| Method | Fits | Refused | p-value | Control, 10% too narrow |\n|---|--:|--:|--:|--:|")
     for method in MODELS:
-        p_value, control, refused = calibrate(method, fits, narrowing=0.9)
-        print(f"| {method} | {fits} | {refused} | {p_value:.2g} | {control:.2g} |", flush=True)
+        own = fits // FEWER.get(method, 1)
+        p_value, control, refused = calibrate(method, own, narrowing=0.9)
+        print(f"| {method} | {own} | {refused} | {p_value:.2g} | {control:.2g} |", flush=True)
         passed &= p_value > LEVEL > control
     sys.exit(not passed)
