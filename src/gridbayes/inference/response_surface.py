@@ -30,6 +30,7 @@ TILE = 2**18  # terms times points at once; with fewer, Python's overhead leads
 STRAIGHT = 0.05  # an sd on the log scale, within which a coordinate needs no knee
 TURNS = (2, 1, -1)  # for an sd, a variance or a gap, and a precision
 REACH, HEADROOM = 1.25, 3.0  # times a point's distance, and in log likelihood: of the ceiling
+BEYOND = 6  # past all the points, it falls as a Student t with these degrees of freedom
 KNEES, NUDGE = (-2.0, -0.5, 1.0), 0.4  # in sds: the first knees from the mode, and later moves
 
 
@@ -76,7 +77,9 @@ class Polynomial:
         pieces = [self.coefficients @ self.frame.terms(z[:, i], logs[:, i]) for i in parts]
         found = np.concatenate(pieces, axis=1, dtype=float)
         variance = np.einsum("ij,ij->j", found[1:], found[1:]) / RESAMPLES
-        ceiling = np.interp(np.linalg.norm(z, axis=0), *self.ceiling, right=-np.inf)
+        distance, furthest = np.linalg.norm(z, axis=0), self.ceiling[0][-1]
+        ceiling = np.interp(distance, *self.ceiling)
+        ceiling -= (len(z) + BEYOND) * np.log(np.maximum(distance / furthest, 1))
         heights = self.top + found[0] - np.square(variance)
         return np.asarray(np.fmax(np.minimum(heights, ceiling), -np.inf))
 

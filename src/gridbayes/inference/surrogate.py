@@ -32,6 +32,7 @@ QUANTILE_UNIT = 3.3  # 1 over a Normal's density at its 5% quantile, and 3 times
 # Points follow a power of the posterior, so that they reach its tails. In few dimensions a typical
 # point lies near the peak, and the power must be lower.
 TEMPERING = (0.1, 0.2, 0.3, 0.4, 0.4, 0.4)
+DEFENSIVE = 0.1  # of the points, beside those, that come from anywhere around the mode
 FURTHEST = 20.0  # sds, beyond which a point counts no more in an sd
 FITTING = 2e4  # a point's share of the fits, in row evaluations
 WITH_TAILS = 128  # points in a round, at least; fewer can pass by missing a heavy tail
@@ -150,8 +151,8 @@ class Emulator:
             guess = np.log(log_prior > -np.inf) - np.square(self._mode.whiten(u)).sum(axis=0) / 2
         tempered = TEMPERING[len(u) - 1] * guess + log_volume
         weights = np.nan_to_num(np.exp(tempered - tempered.max()))
-        # A polynomial that is too low in a far place would otherwise never be tested there.
-        own = np.array([0, *(place.share for place in self._far)]) / sizes / REPLICATES
+        # A place where the polynomial is too low would otherwise never be tested.
+        own = np.array([DEFENSIVE, *(place.share for place in self._far)]) / sizes / REPLICATES
         weights += weights.sum() * np.tile(own[cloud.owner], REPLICATES) * (log_prior > -np.inf)
         chances = inclusion_chances(weights, size)
         picks = thin(chances)
