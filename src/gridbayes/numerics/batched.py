@@ -85,6 +85,16 @@ def log_sum(logs: Array, axis: int) -> Array:
     return np.asarray(np.log(np.exp(logs - peak).sum(axis=axis)) + peak.squeeze(axis))
 
 
+def relative_exp(logs: Array, axis: int) -> tuple[Array, Array]:
+    """The exponentials over the largest along an axis, and the log of that, with the axis kept.
+
+    In single precision, which is three times quicker and ample for the terms of a quadrature.
+    """
+    peak = np.maximum(logs.max(axis=axis, keepdims=True), -1e308)
+    parts = np.subtract(logs, peak, out=np.empty(logs.shape, np.float32))
+    return np.exp(parts, out=parts), peak
+
+
 def arcsinh(x: Array) -> Array:
     """With a tiny absolute error, and several times quicker than NumPy's on long arrays."""
     size = abs(x)

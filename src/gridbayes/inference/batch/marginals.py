@@ -17,6 +17,7 @@ from gridbayes.inference.batch.blocks import LikeBlocks
 from gridbayes.inference.nested.placement import ROUGHLY, Placement, on_axes, place
 from gridbayes.inference.nested.quadrature import Given
 from gridbayes.inference.nested.rules import TRAPEZOIDS, Trapezoid
+from gridbayes.numerics.batched import relative_exp
 from gridbayes.numerics.differences import stencil
 from gridbayes.numerics.runtime import quietly
 from gridbayes.numerics.threads import in_order
@@ -25,7 +26,7 @@ from gridbayes.numerics.threads import in_order
 GRIDS = [Trapezoid(*sizes) for sizes in ((0.5, 6.5), (0.33, 8.3), *TRAPEZOIDS[2:])]
 COARSE = ((1.1, 6.1), (0.8, 7.7), (0.7, 9.1), (0.35, 14.0), (0.1, 20.0))
 FAR = np.outer([1, -1], 2.0 ** np.arange(4, 28, 1.5)).ravel()  # sds, beyond the grid
-CACHE = 2**16  # numbers in an array that stays in the processor's cache
+CACHE = 2**17  # numbers at once: more would leave the cache, and fewer let Python's overhead lead
 
 
 class Marginal:
@@ -109,7 +110,8 @@ def _summed(given: Given, at: Placement, outer: Array, inner: Array, weights: Ar
         sums, together = np.zeros((nodes.shape[1], len(weights), peak.size)), max(1, step // len(z))
         for i, j in product(range(0, len(sums), together), range(0, len(z), step)):
             logs = _density(given, z[j : j + step] @ frames[:, i : i + together])
-            sums[i : i + together] += weights[:, j : j + step] @ np.exp(logs - peak)
+            masses, log_unit = relative_exp(logs, axis=1)
+            sums[i : i + together] += weights[:, j : j + step] @ masses * np.exp(log_unit - peak)
         return np.asarray(sums * np.exp(log_volume)[:, None])
 
     size = max(1, step // stencil(len(inner)).shape[1]) if len(inner) else step
@@ -123,9 +125,11 @@ def _conditioned(given: Given, at: Placement, outer: Array) -> tuple[Array, Arra
     The first is [parameter, node, direction or centre, label].
     """
     centres, basis = at.at(outer)[..., 0], at.basis[:, len(outer) :, :, 0]
+    directions = basis.swapaxes(0, 1)[:, :, None, None].copy()
 
     def log_density(z: Array, nodes: Array) -> Array:
-        u = np.einsum("ikl,kpln->inpl", basis, z) + centres[:, nodes, None]
+        steps = z.transpose(0, 3, 1, 2).copy()  # with the labels last, far quicker than an einsum
+        u = sum(map(np.multiply, directions, steps), centres[:, nodes, None])
         return np.moveaxis(_density(given, u), 0, -1)
 
     origin = np.zeros((*basis.shape[1:], outer.shape[1]))

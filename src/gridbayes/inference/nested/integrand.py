@@ -223,7 +223,8 @@ class Integrand:
         if op in (np.add, np.subtract) and names((split := self._split(value))[0]):
             op, args = np.add, split
         lowered = list(map(self._lowered, args))
-        for i, arg in enumerate(args):
+        one_each = np.array_equal(self._codes, np.arange(self.labels))
+        for i, arg in enumerate(() if one_each else args):
             if by_row(value) and not by_row(arg) and not self._is_free(arg):
                 lowered[i] = Formula(OnRows(self._codes), (lowered[i],))
         return Formula(op, tuple(lowered))

@@ -27,6 +27,7 @@ from gridbayes.inference.nested.sites import Sites, times_prior
 from gridbayes.model.block import Block
 from gridbayes.model.locality import Positions, largest_grouping
 from gridbayes.model.parameter import Parameter
+from gridbayes.numerics.batched import relative_exp
 
 MAX_EFFECTS = 3  # continuous ones for each label: the nodes multiply with each
 MAX_CANDIDATES = 2048  # combinations of discrete effects
@@ -204,23 +205,18 @@ class Given:
 
     def log_sum(self, placement: Placement, nodes: Array, log_weights: Array) -> Array:
         """[label, N]: a rule's sum, which is the integral over the placement's volume."""
-        logs, log_unit = self._log_masses(placement, nodes, log_weights)
-        # Seven digits of the largest part are ample, and single precision is three times quicker.
-        masses = np.exp(logs, dtype=np.float32)
-        return np.asarray(np.log(masses.sum(axis=0, dtype=float)) + log_unit)
+        masses, log_unit = relative_exp(self._log_masses(placement, nodes, log_weights), axis=0)
+        return np.asarray(np.log(masses.sum(axis=0, dtype=float)) + log_unit[0])
 
-    def _log_masses(
-        self, placement: Placement, nodes: Array, log_weights: Array
-    ) -> tuple[Array, Array]:
-        """[node, label, N]: each node's part in that sum, less the largest part [label, N]."""
+    def _log_masses(self, placement: Placement, nodes: Array, log_weights: Array) -> Array:
+        """[node, label, N]: each node's part in that sum."""
         logs = np.empty((len(log_weights), *self.start.shape[2:]))
         step = max(1, TILE // (self.of.integrand.rows_per_node + logs.shape[1]) // logs.shape[2])
         for part in (slice(i, i + step) for i in range(0, len(logs), step)):
             np.add(
                 self(placement.at(nodes[:, part])), log_weights[part, None, None], out=logs[part]
             )
-        logs -= (peak := np.maximum(logs.max(axis=0), -1e308))
-        return logs, peak
+        return logs
 
     def tabulated(
         self, placement: Placement, effect: int, levels: tuple[int, int]
@@ -234,8 +230,9 @@ class Given:
             rules.rule(levels[1], placement.basis.shape[1] - 1),
         )
         nodes = np.vstack([np.repeat(line.z, others.shape[1]), np.tile(others, len(line.z))])
-        p = self._log_masses(placement, nodes, (line.log_weights[:, None] + log_weights).ravel())[0]
-        np.exp(p, out=p)
+        p = self._log_masses(placement, nodes, (line.log_weights[:, None] + log_weights).ravel())
+        p -= np.maximum(p.max(axis=0), -1e308)
+        np.exp(p, out=p)  # in double precision, since a link can make much of a far tail
         p = p.reshape(len(line.z), -1, *p.shape[1:]).sum(axis=1) if len(log_weights) > 1 else p
         p /= np.maximum(p.sum(axis=0), 1e-300)
         return TabulatedConditionals(placement.centre[effect], placement.basis[effect, 0], line, p)
