@@ -155,6 +155,16 @@ def test_a_subsample_of_a_funnel(spread, most):
     assert typical_error(p, {"s": s, "m": z[0] * np.hypot(1, s / 2)}, [True, False], f) < most
 
 
+def test_a_subsample_of_a_scale_that_seldom_vanishes():
+    z, p = weighted_lattice(2)
+    s = np.hypot(0.5 + 0.12 * z[1], 1e-4)
+
+    def f(m, s):
+        return special.ndtr(m / 2 + 3 * s * s / (s * s + 0.1))
+
+    assert typical_error(p, {"s": s, "m": z[0]}, [True, False], f) < 1.05e-4
+
+
 def test_a_subsample_is_spread_evenly():
     (z,), p = weighted_lattice(1)
     shuffled = np.random.default_rng(0).permutation(z.shape[1])

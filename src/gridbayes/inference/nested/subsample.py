@@ -28,6 +28,7 @@ LINEAR = 4.0  # coordinates are linear in θ for this many sds, and logarithmic 
 LENGTH = 2.0  # sds along each axis, over which a function of θ is expected to change
 RIDGE = 1e-4  # the variance of its roughness, relative to that change
 LOPSIDED = 1.3  # the ratio of two tails' lengths
+KNEES = 0.3, 0.5  # of a low value and of the median: the quickest of those tried on 27 hierarchies
 FURTHEST = 20.0  # sds, beyond which a point is no more worth keeping: the sd may not exist
 TEMPERING = 0.55  # points are kept by this power of their weight, so that some lie far out
 LIGHTEST = 1e-7  # the share of the variance that is left out with the lightest points
@@ -172,15 +173,17 @@ def _standardised(x: Array, typical: Array) -> Array:
 
 
 def _straightened(x: Array, typical: Array) -> Array:
-    """The log of a positive parameter, which may span orders of magnitude.
+    """The log of a positive parameter, which may span orders of magnitude, plus a little.
 
-    Not so a scale that may vanish, known by its log's long lower tail: near 0 all is smooth in it.
+    Near 0 all is smooth in a scale itself, and a few points far out in its log would sway the fit.
+    One that is likely to vanish, known by its log's long lower tail, has more added.
     """
     if not x.min() > 0:
         return x
     edge = len(typical) // 50
-    low, middle, high = np.log(np.sort(x[typical])[[edge, len(typical) // 2, -edge - 1]])
-    return x if middle - low > LOPSIDED * (high - middle) else np.log(x)
+    low, middle, high = np.sort(x[typical])[[edge, len(typical) // 2, -edge - 1]]
+    may_vanish = middle / low > (high / middle) ** LOPSIDED
+    return np.asarray(np.log(x + (KNEES[1] * middle if may_vanish else KNEES[0] * low)))
 
 
 def _along_a_curve(z: Array) -> Array:
