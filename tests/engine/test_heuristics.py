@@ -1,5 +1,7 @@
 """Rules of the small-model sampler that only an extreme posterior needs."""
 
+from unittest.mock import Mock, patch
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -7,12 +9,14 @@ from scipy import stats
 import gridbayes as gb
 from gridbayes.formula.row_sum import RowSum
 from gridbayes.formula.tree import Variable
-from gridbayes.inference.importance import adaptive, modes
+from gridbayes.inference import summary
+from gridbayes.inference.importance import adaptive, modes, profiles
 from gridbayes.inference.importance.allocation import Allocation
 from gridbayes.inference.importance.approximation import ImportanceApproximation
 from gridbayes.inference.importance.mixture_fit import fit_mixture
 from gridbayes.inference.importance.proposal import Component, Proposal
 from gridbayes.inference.importance.sampling import ImportanceSample
+from gridbayes.numerics.newton import climb
 from gridbayes.numerics.runtime import quietly
 
 
@@ -139,3 +143,38 @@ def test_one_heavy_prior_does_not_have_the_other_tails_profiled():
         "y ~ Normal(m, s); m ~ Normal(0, 9); s ~ HalfCauchy(1)", {"y": y}
     ).exploration.tails
     assert {tail.parameter.name for tail in tails} == {"s"}
+
+
+def line_on(rows):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=60)
+    data = {"x": x[:rows], "y": (x + rng.standard_t(4, 60))[:rows]}
+    fit("y ~ Normal(a + b * x, s); a ~ Normal(0, 2.5); b ~ Normal(0, 2.5); s ~ HalfNormal(2)", data)
+
+
+def test_a_sample_that_misses_its_moments_pays_for_no_finer_quantiles():
+    with patch.object(summary, "Marginal", wraps=summary.Marginal) as marginal:
+        line_on(14)
+    assert not marginal.called
+
+
+def test_points_that_are_tried_ahead_of_their_turn_do_not_hold_up_a_profile():
+    calls = []
+
+    def counting(f, *args, **options):
+        return climb(lambda u: calls.append(u) or f(u), *args, **options)
+
+    with patch.object(profiles, "climb", counting):
+        line_on(30)
+    assert len(calls) <= 20
+
+
+def test_a_climb_that_only_crawls_far_under_its_floor_is_left():
+    def calls(floor):
+        valley = Mock(
+            side_effect=lambda u: -1e6 - 1e4 * (u[:, 1] - u[:, 0] ** 2) ** 2 + 9 * u[:, 0]
+        )
+        climb(valley, np.zeros((1, 2)), np.eye(2)[None], 25, floor=floor)
+        return valley.call_count
+
+    assert calls(floor=-300) < calls(floor=-np.inf) / 2

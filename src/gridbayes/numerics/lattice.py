@@ -15,6 +15,7 @@ from gridbayes.numerics.special import ndtri
 
 REPLICATES = 4
 MAX_DIMENSIONS = 6
+KEPT = 2**13, 2**8  # the largest sets that are kept: of the first seed, and of the many others
 GOLDEN = (5**0.5 - 1) / 2  # its multiples, modulo 1, are as evenly spread as any number's
 GENERATORS = {  # from tools/find_lattices.py; good up to 2**20 points
     1: (1,),
@@ -56,14 +57,14 @@ def lattice(n: int, dimensions: int, seed: int = 0, had: int = 0) -> Array:
 
 def normal_lattice(n: int, dimensions: int, seed: int = 0, had: int = 0) -> Array:
     """The same as standard normal points, which must not be changed: small sets are kept."""
-    return (_kept if n <= 2**12 else _normal)(n, dimensions, seed, had)
+    return (_kept if n <= KEPT[bool(seed)] else _normal)(n, dimensions, seed, had)
 
 
 def _normal(n: int, dimensions: int, seed: int, had: int) -> Array:
     return np.asarray(ndtri(lattice(n, dimensions, seed, had)))
 
 
-_kept = lru_cache(maxsize=16)(_normal)
+_kept = lru_cache(maxsize=128)(_normal)
 
 
 @lru_cache(maxsize=1024)

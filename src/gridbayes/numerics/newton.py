@@ -22,6 +22,7 @@ WALL = 8.0  # the fall assumed at an impossible probe, which narrows the basis f
 RESOLVED = 1e-5  # times its root: the least step in sds that a huge log density can show
 LAST_STEP = 5  # tolerances: where the curvature is steady, the next step would gain far less
 STALLS = 5  # steps without a gain, after which a start on a kink or a cliff is left there
+CRAWL = 0.01  # of the way up to a floor: at this pace, a climb would end long before reaching it
 SETTLED = 0.5  # a gain so small that a start is near the top of its hill, for others to merge into
 WAY = np.array([1 / 64, 1 / 8, 1 / 3, 2 / 3])  # where the line from one start to another is tested
 
@@ -40,23 +41,23 @@ def climb(
     f: Callable[[Array], Array],
     u: Array,
     basis: Array,
-    steps: int = 80,
+    steps: int | Array = 80,
     tolerance: float = 0.01,
     merge: bool = False,
     height: Array | None = None,
+    floor: float = -np.inf,
 ) -> Maxima:
     """Climb f, a function of u[point, dimension], until a step gains less than the tolerance.
 
+    Each start may have its own most `steps`. One that only crawls far under a `floor` is left.
     With `merge`, a start is dropped, and its height becomes −∞, once it is on the hill of one that
     has settled: the line between them rises all the way. `height` spares a call, if f(u) is known.
     """
     u, basis, height = u.copy(), basis.copy(), f(u) if height is None else height.copy()
     converged, (d, k) = np.full(len(u), not basis.shape[2]), basis.shape[1:]
     active, stalls = np.flatnonzero(np.isfinite(height) & ~converged), np.zeros(len(u), int)
-    settled = converged.copy()
-    for _ in range(steps):
-        if not (n := len(active)):
-            break
+    settled, left = converged.copy(), steps + stalls
+    while n := len(active):
         here, level, frame = u[active, None], height[active, None], basis[active]
         width = np.maximum(1, RESOLVED * np.sqrt(abs(level)))
         probes = here + width[..., None] * (_stencil(k)[0] @ frame.mT)
@@ -84,11 +85,12 @@ def climb(
         converged[active] = done = quadratic & (gain < LAST_STEP * tolerance)
         if done.all():
             break
-        stalls[active] = stalled = (gain < tolerance) * (
-            stalls[active] + (curvature > FLAT).all(axis=1)
-        )
+        slight = gain < np.maximum(tolerance, CRAWL * (floor - reached))
+        stalls[active] = stalled = slight * (stalls[active] + (curvature > FLAT).all(axis=1))
         settled[active] = gain < SETTLED
-        active = active[~done & (stalled < STALLS) & (abs(frame).max(axis=(1, 2)) < 1e100)]
+        left -= 1
+        going = ~done & (stalled < STALLS) & (left[active] > 0)
+        active = active[going & (abs(frame).max(axis=(1, 2)) < 1e100)]
         if merge and len(active) and settled.any():
             met = _on_known_hill(f, u, height, basis, active, np.flatnonzero(settled))
             height[active[met]] = -np.inf

@@ -139,7 +139,10 @@ class ImportanceApproximation:
 
 
 def _bells(sample: ImportanceSample, powers: dict[str, int]) -> dict[str, Summary]:
-    """Summaries of the parameters whose quantiles their coordinates give to the target."""
+    """Summaries of the parameters whose quantiles their coordinates give closely enough.
+
+    That is to the target or, in a sample that will not do anyway, as closely as its worst moment.
+    """
     density, found = sample.density, {}
     if density.axes or density.transport or sample.points > SMOOTH_POINTS:
         return {}
@@ -151,10 +154,12 @@ def _bells(sample: ImportanceSample, powers: dict[str, int]) -> dict[str, Summar
             quantiles = (Estimate(x, abs(b - a) / 2) for x, a, b in around[name].T.tolist())
             known = moments(*sample.weighted.flat(Variable(name)))[: powers[name]]
             estimates = dict(zip(("mean", "sd"), known, strict=False))
-            summary = Summary(estimates | dict(zip(LEVELS, sorted(quantiles), strict=True)))
-            if max(map(summary.error_over_target, LEVELS)) <= MARGIN:
-                found[name] = summary
-    return found
+            found[name] = Summary(estimates | dict(zip(LEVELS, sorted(quantiles), strict=True)))
+    moment_errors = (
+        s.error_over_target(k) for s in found.values() for k in s.estimates if k not in LEVELS
+    )
+    allowed = max([MARGIN, *moment_errors])
+    return {k: s for k, s in found.items() if max(map(s.error_over_target, LEVELS)) <= allowed}
 
 
 def for_edges(sample: ImportanceSample) -> ImportanceSample:

@@ -38,7 +38,8 @@ LOG_GROWTH = 1.2  # and this multiple, past FAR
 STEPS_A_WIDTH = 2.5  # a point's component has this many sds to the last point, so the two overlap
 CLOSE = 0.85  # of the offset at which floating point fails: near enough to judge what is left
 HORIZON = 1e4  # times the size of the data or the prior, past which neither shapes a tail
-CLIMB = 25, 0.05  # Newton's steps and tolerance at each point; a rate needs no more
+STEPS, TOLERANCE = 25, 0.05  # of Newton's method at each point; a rate needs no more
+HASTY_STEPS = 2  # at a point that is tried ahead of its turn, and is kept only if it was foreseen
 FORESEEN = 1.0  # the most that a climb may gain, for a point to have lain where it was expected
 
 
@@ -49,11 +50,11 @@ class GrowingProfile(TailProfile):
     across: Array  # [dimension, direction]: the others' sds at the last point
     heading: Array  # the change in u for a unit change in this coordinate
 
-    def starts(self, offset: float) -> Array:
-        """Where the next point may be: straight on, as far again as last time, or abreast."""
+    def starts(self, offset: float, turn: int) -> Array:
+        """Where to look, so many turns ahead: straight on, by steps like the last, or abreast."""
         *_, before, here = [self.mode.centre] * 2 + [point.centre for point in self.points[-2:]]
         ahead = here + self.side * (offset - self.offsets[-1]) * self.heading
-        starts = np.array([ahead, 2 * here - before, here])
+        starts = np.array([ahead, here + turn * (here - before), here])
         starts[:, self.i] = self.mode.centre[self.i] + self.side * offset
         return starts
 
@@ -168,18 +169,22 @@ def profile_tails(
     wanted: dict[GrowingProfile, float | None] = {tail: FIRST_STEP * tail.sd for tail in tails}
     trust = dict.fromkeys(tails, 1)  # points to try at once: one more for each that was foreseen
     for _ in range(MAX_ROUNDS):
-        tries = [(t, x) for t, first in wanted.items() if first for x in t.ahead(first, trust[t])]
+        offsets = {tail: tail.ahead(first, trust[tail]) for tail, first in wanted.items() if first}
+        tries = [(tail, x, k) for tail, own in offsets.items() for k, x in enumerate(own, 1)]
         if not tries:
             break
-        starts = np.array([tail.starts(offset) for tail, offset in tries])
+        starts = np.array([tail.starts(offset, turn) for tail, offset, turn in tries])
         heights = density(starts.reshape(-1, d)).reshape(len(tries), -1)
-        best, bases = (np.arange(len(tries)), heights.argmax(axis=1)), [t.across for t, _ in tries]
-        found = climb(density, starts[best], np.array(bases), *CLIMB, height=heights[best])
-        foreseen = found.converged & (found.height - heights[best] < FORESEEN)
+        best = np.arange(len(tries)), heights.argmax(axis=1)
+        bases = np.array([tail.across for tail, *_ in tries])
+        steps = np.array([STEPS if turn == 1 else HASTY_STEPS for *_, turn in tries])
+        start, height = starts[best], heights[best]
+        found = climb(density, start, bases, steps, TOLERANCE, height=height, floor=top - VANISHED)
+        foreseen = found.converged & (found.height - height < FORESEEN)
         shifts = log_shifts(density, mode, found.u)
-        narrow, sure = _too_narrow_across(found, [tail.i for tail, _ in tries]), dict(wanted)
-        for k, (tail, offset) in enumerate(tries):
-            if offset != wanted[tail] or not (foreseen[k] or offset == sure[tail]):
+        narrow = _too_narrow_across(found, [tail.i for tail, *_ in tries])
+        for k, (tail, offset, turn) in enumerate(tries):
+            if offset != wanted[tail] or not (foreseen[k] or turn == 1):
                 trust[tail] = 1
                 continue
             u, basis = found.u[k], found.basis[k]

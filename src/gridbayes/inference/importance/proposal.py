@@ -20,7 +20,7 @@ TAIL_WEIGHT = 0.08  # the least; it is the dimension over the Student t's degree
 POWER = 2  # the densest component takes nearly all, or a sparse one would spoil its accuracy
 SHARE_POWER = 0.7  # points go by this power of the mass, as is best when errors fall like 1 / n
 FEWEST = 16  # points of a component, in each replicate
-TILE = 2**16  # numbers that fit the cache
+TILE = 64_000  # numbers that fit the cache, and no power of two, whose rows would clash in it
 
 
 @dataclass(frozen=True, eq=False)
