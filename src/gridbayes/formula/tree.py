@@ -305,9 +305,10 @@ def where(condition: Array, if_true: Array, if_false: Array) -> Value:
 @recorded
 def times(count: Array, logarithm: Array) -> Value:
     """A product in which 0 × −∞ is 0: what happened no times need not be possible."""
-    if not by_row(count) and count != 0:
-        return count * logarithm
-    return np.where(count == 0, 0.0, count * logarithm)[()]
+    product = count * logarithm
+    if (not by_row(count) and count != 0) or not np.count_nonzero(np.isnan(product)):
+        return product
+    return np.where(count == 0, 0.0, product)[()]
 
 
 @recorded

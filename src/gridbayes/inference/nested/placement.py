@@ -105,14 +105,14 @@ def place(
             best, height = refuge, f(refuge[:, None], active)[0]
         overshot = values[0] < height - SETBACK
         lower, step = _newton_step(*derivatives(_without_cliffs(values[1:] - values[0]), q))
-        change = np.concatenate([step, batched.log_determinant(lower)[None]])
+        change = np.concatenate([step, (narrowing := batched.log_determinant(lower))[None]])
         if turn:  # as in Rprop, a search that swings to and fro slows down
             turned = ((change * last).sum(axis=0) < 0) & ~overshot
             pace = np.where(turned, pace / 2, np.minimum(pace * RECOVERY**~overshot, 1))
-            lower, step = _slowed(lower, step, pace)
+            (lower, step), narrowing = _slowed(lower, step, pace), narrowing * pace
         basis = batched.solve_lower(lower[:, :, None], here.basis.swapaxes(0, 1)).swapaxes(0, 1)
         moved = Placement(here.centre + (basis * step).sum(axis=1), basis)
-        (centre, basis), growth = _narrowed(moved, -batched.log_determinant(lower), widest)
+        (centre, basis), growth = _narrowed(moved, -narrowing, widest)
         moving = (abs(step).sum(axis=0) > settled) | (abs(growth) > settled) | overshot
         if overshot.any():
             centre = np.where(overshot, best + (here.centre - best) / 4, centre)
@@ -121,6 +121,8 @@ def place(
         best, height = np.where(overshot, best, here.centre), np.where(overshot, height, values[0])
         here, volume, last = Placement(centre, basis), volume + growth, change
         going = moving.any(axis=0) & (turn < MAX_STEPS - 1)
+        if not going.any() and len(active) == log_volume.shape[-1]:
+            return here, volume
         if not going.all():
             found.centre[..., active], found.basis[..., active] = here
             log_volume[:, active] = volume
