@@ -31,7 +31,7 @@ def affine(value: Value, unknowns: Set[str]) -> list[Term]:
 
     def terms(part: Value) -> list[Term]:
         if not isinstance(part, Formula):
-            return _merged([Term(None, 1.0, part)])
+            return [Term(None, 1.0, part)] if np.any(part) else []
         if id(part) not in seen:
             known = part.names.isdisjoint(unknowns)
             found = expand(part) if part.by_row or not known else None
@@ -77,18 +77,22 @@ def affine(value: Value, unknowns: Set[str]) -> list[Term]:
         return [
             Term(t.leaf, t.factor * factor if isinstance(factor, Formula) else t.factor, product)
             for t in terms(part)
-            for product in [np.where(data == 0, 0.0, t.data * data)[()]]
+            if np.any(product := np.where(data == 0, 0.0, t.data * data)[()])
         ]
 
     return terms(value)
 
 
 def _merged(terms: Iterable[Term]) -> list[Term]:
+    """Only a sum can have become 0, so a long predictor's columns are not searched again."""
     merged: dict[Hashable, Term] = {}
+    summed: set[Hashable] = set()
     for term in terms:
         key = structure_of(term.leaf), structure_of(term.factor)
+        if key in merged:
+            summed.add(key)
         merged[key] = term._replace(data=merged[key].data + term.data) if key in merged else term
-    return [term for term in merged.values() if np.any(term.data)]
+    return [term for key, term in merged.items() if key not in summed or np.any(term.data)]
 
 
 def structure_of(value: Value) -> Hashable:
@@ -99,7 +103,7 @@ def structure_of(value: Value) -> Hashable:
         return value.plate, value.codes.tobytes()
     if isinstance(value, Formula):
         return value.op, *map(structure_of, value.args)
-    return bytes(value.tobytes()) if np.ndim(value) else value
+    return bytes(value.tobytes()) if getattr(value, "ndim", 0) else value
 
 
 def replace_leaves(value: Value, new: Callable[[Leaf], Value], among: Set[str]) -> Value:
