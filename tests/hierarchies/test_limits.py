@@ -85,3 +85,29 @@ def test_a_large_model_settles_for_the_looser_targets_when_the_budget_ends(monke
     assert "quadrature" in post.summary().methods[0]
     assert 0.003 < post.error < 0.03
     assert post["tau"].mean == pytest.approx(strict.mean, abs=post.error * strict.sd)
+
+
+def test_several_costly_effects_for_each_label_go_straight_to_a_laplace_approximation(monkeypatch):
+    monkeypatch.setattr("gridbayes.inference.nested.solve._sampled", None)
+    post = fit(
+        "two ~ Normal(a[g] + b[g] * x, s[g]); a[g] ~ Normal(m, 1); b[g] ~ Normal(0, 0.5); "
+        "s[g] ~ LogNormal(w, 0.5); m ~ Normal(0, 5); w ~ Normal(1, 1)"
+    )
+    assert "Laplace" in post.summary().methods[0]
+
+
+def test_a_new_label_s_mean_is_not_held_up_by_the_sample_of_the_scales():
+    rng, cask = np.random.default_rng(0), np.repeat(np.arange(30), 2)
+    y = 60 + rng.normal(0, 1.3, 10)[cask // 3] + rng.normal(0, 3, 30)[cask] + rng.normal(0, 0.8, 60)
+    model = """
+        y ~ Normal(c[cask], s)
+        c[cask] ~ Normal(b[batch], tc)
+        b[batch] ~ Normal(mu, tb)
+        mu ~ Normal(60, 20)
+        s ~ HalfNormal(5)
+        tc ~ HalfNormal(5)
+        tb ~ HalfNormal(5)
+    """
+    post = gb.fit(model, {"y": y, "cask": cask, "batch": cask // 3})
+    (new,) = post.predict({"cask": [99], "batch": [0]})
+    assert new.mean == pytest.approx(post["b[0]"].mean, abs=0.002 * new.sd)

@@ -47,23 +47,21 @@ def solve_nested(
     # The next method for a large block would aim no higher than its looser targets.
     loosest = WIDE_TOLERANCE if block.dimensions > MAX_DIMENSIONS else 1.0
     rows = sum(len(seen.x) for seen in block.observations)
-    if _has_rival(block) and integral.work > max(SLOW, SLOW_A_ROW * rows):
+    is_slow = len(integral.nodes) > 1 and integral.work > max(SLOW, SLOW_A_ROW * rows)
+    if is_slow and _has_rival(block):
         raise _too_large(integral)
     while True:
         marginal = replace(MarginalBlock.of(block, integral), maxima=maxima)
         outer, doubt = _sampled(marginal, integral, solve_outer, loosest)
         tolerance = max(outer.approximation.tolerance, doubt / TOLERANCE)
-        gap = 0.0
-        if other := integral.refined(1) or integral.refined(
-            -1
-        ):  # past the finest, the last must do
+        other = integral.refined(1) or integral.refined(-1)  # past the finest, the last must do
+        gap, tolerances = 0.0, (tolerance, loosest)
+        if other:
             weights, point = typical_points(outer, integral.cost)
             own, theirs = (log_marginals(block, each, point) for each in (integral, other))
             gap = discrepancy(own - theirs, weights, point)
         if gap <= MOMENT_TARGET * tolerance / 2:
-            return NestedApproximation(
-                block, integral, outer, hypot(gap, doubt), (tolerance, loosest)
-            )
+            return NestedApproximation(block, integral, outer, hypot(gap, doubt), tolerances)
         if (finer := fine_enough(block, integral, weights, point)) is integral:
             raise OverBudget(
                 f"The likelihood is too rough or too heavy in the tails for {integral.method} to "
