@@ -14,10 +14,10 @@ from gridbayes.inference.batch.grid import Grid
 from gridbayes.inference.batch.marginals import GRIDS, Marginal
 from gridbayes.inference.batch.modes import log_mass
 from gridbayes.language.parser import parse
-from gridbayes.model.block import split
 from gridbayes.model.problem import bind
 from gridbayes.model.roles import Roles
 from gridbayes.model.selection import Selection
+from gridbayes.model.splitting import split
 from gridbayes.results import segments
 from gridbayes.results.answers import answer as answer_of
 

@@ -88,12 +88,25 @@ def test_a_large_model_settles_for_the_looser_targets_when_the_budget_ends(monke
 
 
 def test_several_costly_effects_for_each_label_go_straight_to_a_laplace_approximation(monkeypatch):
-    monkeypatch.setattr("gridbayes.inference.nested.solve._sampled", None)
-    post = fit(
-        "two ~ Normal(a[g] + b[g] * x, s[g]); a[g] ~ Normal(m, 1); b[g] ~ Normal(0, 0.5); "
-        "s[g] ~ LogNormal(w, 0.5); m ~ Normal(0, 5); w ~ Normal(1, 1)"
-    )
+    model = "two ~ StudentT(4, a[g] + b[g] * x, s[g]); a[g] ~ Normal(m, 1); b[g] ~ Normal(0, 0.5); "
+    model += "s[g] ~ LogNormal(w, 0.5); m ~ Normal(0, 5); w ~ Normal(1, 1)"
+    nested = fit(model)
+    monkeypatch.setattr("gridbayes.inference.nested.solve.SLOW", 1e4)
+    post = fit(model)
+    assert "quadrature" in nested.summary().methods[0]
     assert "Laplace" in post.summary().methods[0]
+    for name, quantity in nested.parameters.items():
+        assert post[name].mean == pytest.approx(quantity.mean, abs=0.01 * quantity.sd)
+
+
+def test_effects_keep_their_moments_where_rounding_ends_a_vanishing_scale_s_profile():
+    rng, (plate, sample) = np.random.default_rng(2), np.indices((24, 6)).reshape(2, -1)
+    y = (23 + rng.normal(0, 2, 6)[sample] + rng.normal(0, 0.6, 144)).round()
+    model = "y ~ Normal(mu + u[plate] + v[sample], s); mu ~ Normal(20, 10); s ~ HalfNormal(5); "
+    model += "u[plate] ~ Normal(0, tu); v[sample] ~ Normal(0, tv); tu ~ HalfNormal(5); "
+    model += "tv ~ HalfNormal(5)"
+    post = gb.fit(model.replace("; ", "\n"), {"y": y, "plate": plate, "sample": sample})
+    assert not post.history()[3].warnings
 
 
 def test_a_new_label_s_mean_is_not_held_up_by_the_sample_of_the_scales():

@@ -11,8 +11,9 @@ from gridbayes.inference.choice import approximate
 from gridbayes.inference.fitted import Fitted
 from gridbayes.inference.importance.solve import is_possible
 from gridbayes.language.syntax import listing
-from gridbayes.model.block import Impossible, independent_parts, split
+from gridbayes.model.block import Impossible
 from gridbayes.model.problem import Problem
+from gridbayes.model.splitting import independent_parts, split
 
 
 def solve(problem: Problem, known: Iterable[Approximation] = ()) -> Fitted:

@@ -9,7 +9,7 @@ Start at `problem.bind`, and then `block.Block`, which is all that inference see
 3. `problem` gathers the parameters (`priors`, `parameter`) and the terms of the likelihood
    (`observation`, `facts`).
 4. `validity` refuses what a family cannot take (`probe`, `label_switching`).
-5. `block` splits the problem into independent parts, and writes each one's log density.
+5. `splitting` finds the independent parts, and `block` writes each one's log density.
    `locality` finds the plates that can be integrated out label by label.
 
 `updating` adds rows to a problem, and `stacking` makes one problem of many segments.

@@ -24,7 +24,7 @@ from gridbayes.inference.batch.questions import Question, summaries
 from gridbayes.inference.summary_table import FIGURES, SummaryTable
 from gridbayes.language.expressions import parse_conditional
 from gridbayes.language.parser import Model
-from gridbayes.model.block import split
+from gridbayes.model.splitting import split
 from gridbayes.model.stacking import Stack, Unlike
 from gridbayes.results.slips import slips
 from gridbayes.results.summary import decision_entry

@@ -11,7 +11,7 @@ import numpy as np
 
 from gridbayes.formula.operations import rule_of
 from gridbayes.formula.tree import Formula, Value, Variable, apply, names
-from gridbayes.model.block import connect
+from gridbayes.model.splitting import connect
 
 
 @dataclass

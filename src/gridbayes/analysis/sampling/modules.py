@@ -13,7 +13,7 @@ import numpy as np
 from gridbayes.formula.operations import OPERATIONS
 from gridbayes.formula.properties import piecewise_constant
 from gridbayes.formula.tree import Formula, Operation, Value, Variable, apply, names, parts
-from gridbayes.model.block import connect
+from gridbayes.model.splitting import connect
 from gridbayes.numerics.lattice import MAX_DIMENSIONS
 
 BlockOf = Callable[[str], str]  # for each variable, one that stands for all that it depends on

@@ -5,7 +5,6 @@ The points also find the long ridges, funnels and plateaus that a proposal aroun
 miss. Points are `u[point, dimension]`.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -145,24 +144,21 @@ class GrowingProfile(TailProfile):
         return float(HORIZON * max([self.density.typical[self.i][1], *data]))
 
 
-def profile_tails(
-    density: Density, mode: Component, thorough: bool, only: Sequence[int] | None = None
-) -> list[TailProfile]:
-    """Both tails of every coordinate, or `only` of some, in step to share calls of the density.
+def profile_tails(density: Density, mode: Component, thorough: bool) -> list[TailProfile]:
+    """Both tails of every coordinate, in step to share calls of the density.
 
     A tail is left once it is negligible, unless a heavy prior could let it run on for ever.
     """
     d, parameters = density.dimensions, density.block.continuous
     heavy = [p.prior.family.heavy_tails or bool(p.prior.names) for p in parameters]
     along, across = mode.split()
-    chosen = np.array([[only is None or i in only] * 2 for i in range(d)])
     light = np.array([not thorough and (density.block.log_concave or not h) for h in heavy])
-    top, vanished = _leap(density, mode, along, across, chosen & light[:, None])
+    top, vanished = _leap(density, mode, along, across, np.column_stack([light, light]))
     tails = [
         GrowingProfile(
             density, mode, i, 2 * side - 1, across=across[i], heading=along[i] / along[i, i]
         )
-        for i, side in np.argwhere(chosen & ~vanished).tolist()
+        for i, side in np.argwhere(~vanished).tolist()
     ]
     if not tails:
         return []
