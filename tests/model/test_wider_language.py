@@ -446,6 +446,24 @@ def test_text_ratings_follow_their_order(fit):
     assert post.log_evidence == near(fit(ORDINAL, RATINGS).log_evidence)
 
 
+def test_a_statistic_of_shares_counts_a_label_that_no_row_has(fit):
+    shares = "order v: a, b, c, d; v ~ Categorical(share); share[v] ~ Dirichlet(1)"
+    post = fit(shares, {"v": ["a", "b", "c", "a"], "price": [1, 2, 3, 1]})
+    a = np.array([3, 2, 2, 1])
+    squares = (a * (a + 1)).sum() / (a.sum() * (a.sum() + 1))
+    assert post["sum(share[v])"].mean == near(1)
+    assert post["sum((share[v] - mean(share[v]))**2)"].mean == near(squares - 1 / 4, 0.1)
+    with pytest.raises(gb.Error, match="`price` cannot be matched"):
+        post["sum(share[v] * price)"]
+    prior = fit(shares.replace("v ~", "future v ~"))
+    assert prior["min(share[v])"].mean == near(1 / 4**2, 0.05)
+
+
+def test_a_statistic_of_cuts_leaves_out_the_last_label(fit):
+    post = fit(ORDINAL, RATINGS)
+    assert post["max(cut[rating])"].mean == near(post["cut[2]"].mean, post["cut[2]"].sd)
+
+
 def test_labels_need_no_quotes(fit):
     labels = ["<18", "18-25", "Don't know", "65+", "not at all", "01", "a, b"]
     model = f"order r: {', '.join(labels[:-1])}, 'a, b'; r ~ Categorical(s); s[r] ~ Dirichlet(1)"

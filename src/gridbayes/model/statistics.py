@@ -1,5 +1,7 @@
 """`mean`, `sd`, `sum`, `min` and `max` of a column's fitted rows, or of a group's members."""
 
+from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,8 +11,8 @@ from gridbayes.errors import DataError
 from gridbayes.families.family import COUNT
 from gridbayes.formula.operations import STATISTICS
 from gridbayes.formula.tree import Value, gap, names, take_rows
-from gridbayes.language.syntax import Call, listing, pieces, values_in
-from gridbayes.model.roles import table_of
+from gridbayes.language.syntax import Call, Key, Name, listing, pieces, rewritten, values_in
+from gridbayes.model.roles import Roles, table_of
 
 if TYPE_CHECKING:
     from gridbayes.model.scope import Scope
@@ -19,18 +21,51 @@ if TYPE_CHECKING:
 def statistic(scope: "Scope", call: Call, depth: int) -> Value:
     """Of a group's members, or of all the rows that were fitted, whichever rows are in hand."""
     if id(call) not in scope.shared.statistics:
-        roles, uses = scope.roles, values_in(call.args[0])
-        keys = (column for use in roles.reach(uses) for column in roles.group_columns(use))
-        if columns := tuple(dict.fromkeys(filter(None, keys))):
-            grouping = roles.grouping(columns, call.place)
-            each = scope.within(grouping).value(call.args[0], depth + 1)
-            values = [take_rows(each, i) for i in range(len(grouping.labels))]
+        if values := _of_members(scope, call, depth):
             found = STATISTICS[call.function](values, np.ones(len(values)))
             _refuse_undefined_sd(call, len(values))
         else:
-            found = _of_column(scope.over(table_of(roles, uses)), call, depth)
+            table = table_of(scope.roles, values_in(call.args[0]))
+            found = _of_column(scope.over(table), call, depth)
         scope.shared.statistics[id(call)] = call, found if names(found) else float(found)
     return scope.shared.statistics[id(call)][1]
+
+
+def _of_members(scope: "Scope", call: Call, depth: int) -> list[Value]:
+    """The argument's value for each member of the groups in it; none if it has no group."""
+    roles, [of] = scope.roles, call.args
+    uses = [use for use in roles.reach(values_in(of)) if _is_group(roles, use)]
+    columns = tuple(dict.fromkeys(filter(None, chain(*map(roles.group_columns, uses)))))
+    grouping = roles.grouping(columns, call.place) if columns else None
+    # Shares have members for labels that no row has, and cuts have none for the last label.
+    for joint in (d for d in roles.definitions if d.joint_labels):
+        is_used = any(use.name == joint.statement.target.name for use in uses)
+        if is_used and not (grouping and grouping.labels == list(zip(joint.joint_labels))):
+            return [_at_label(scope, call, label, depth) for label in joint.joint_labels]
+    if not grouping:
+        return []
+    each = scope.within(grouping).value(of, depth + 1)
+    return [take_rows(each, i) for i in range(len(grouping.labels))]
+
+
+def _is_group(roles: Roles, use: Name) -> bool:
+    """Whether a key is a column or, where there are no data, has an `order` line."""
+    listed = (roles.order(key.word) for key in use.keys if not key.quoted)
+    return any(roles.group_columns(use)) or (roles.table is None and any(listed))
+
+
+def _at_label(scope: "Scope", call: Call, label: str, depth: int) -> Value:
+    """The argument, with one label in place of each group's column."""
+    roles, [of], keys = scope.roles, call.args, (Key(label, quoted=True),)
+    own = {id(use) for use in values_in(of) if _is_group(roles, use)}
+    formula = rewritten(of, lambda use: replace(use, keys=keys) if id(use) in own else use)
+    if columns := roles.columns(values_in(formula)):
+        raise call.place.error(
+            "The members of this group are not the labels that the rows have, so "
+            f"{listing(columns)} cannot be matched to them. Use only the group and parameters "
+            "here, or name each member."
+        )
+    return scope.within(None).value(formula, depth + 1)
 
 
 def _of_column(scope: "Scope", call: Call, depth: int) -> Value:
