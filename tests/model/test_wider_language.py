@@ -459,6 +459,12 @@ def test_a_statistic_of_shares_counts_a_label_that_no_row_has(fit):
     assert prior["min(share[v])"].mean == near(1 / 4**2, 0.05)
 
 
+def test_a_statistic_counts_a_member_that_has_its_own_line_and_no_row(fit):
+    rates = "y ~ Binomial(10, p[v]); p[A] ~ Beta(1, 1); p[B] ~ Beta(1, 1); p[C] ~ Beta(9, 1)"
+    post = fit(rates, {"v": ["A", "B"], "y": [1, 2]})
+    assert post["sum(p[v])"].mean == near(2 / 12 + 3 / 12 + 9 / 10, 0.2)
+
+
 def test_a_statistic_of_cuts_leaves_out_the_last_label(fit):
     post = fit(ORDINAL, RATINGS)
     assert post["max(cut[rating])"].mean == near(post["cut[2]"].mean, post["cut[2]"].sd)

@@ -37,15 +37,15 @@ def _of_members(scope: "Scope", call: Call, depth: int) -> list[Value]:
     uses = [use for use in roles.reach(values_in(of)) if _is_group(roles, use)]
     columns = tuple(dict.fromkeys(filter(None, chain(*map(roles.group_columns, uses)))))
     grouping = roles.grouping(columns, call.place) if columns else None
-    # Shares have members for labels that no row has, and cuts have none for the last label.
-    for joint in (d for d in roles.definitions if d.joint_labels):
-        is_used = any(use.name == joint.statement.target.name for use in uses)
-        if is_used and not (grouping and grouping.labels == list(zip(joint.joint_labels))):
-            return [_at_label(scope, call, label, depth) for label in joint.joint_labels]
+    seen = grouping.labels if grouping else []
+    is_one_grouping = all(roles.group_columns(use) == (columns or (None,)) for use in uses)
+    for use in uses if is_one_grouping else ():
+        if (labels := _labels_of(roles, use, seen)) != seen:
+            return [_at_label(scope, call, label, depth) for label in labels]
     if not grouping:
         return []
     each = scope.within(grouping).value(of, depth + 1)
-    return [take_rows(each, i) for i in range(len(grouping.labels))]
+    return [take_rows(each, i) for i in range(len(seen))]
 
 
 def _is_group(roles: Roles, use: Name) -> bool:
@@ -54,9 +54,18 @@ def _is_group(roles: Roles, use: Name) -> bool:
     return any(roles.group_columns(use)) or (roles.table is None and any(listed))
 
 
-def _at_label(scope: "Scope", call: Call, label: str, depth: int) -> Value:
-    """The argument, with one label in place of each group's column."""
-    roles, [of], keys = scope.roles, call.args, (Key(label, quoted=True),)
+def _labels_of(roles: Roles, group: Name, seen: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """Shares, and members with a line of their own, need have no row. Cuts lack the last label."""
+    lines = [d for d in roles.definitions if d.statement.target.name == group.name]
+    if joint := [label for line in lines for label in line.joint_labels]:
+        return [(label,) for label in joint]
+    own = (tuple(key.word for key in d.statement.target.keys) for d in lines if not d.grouping)
+    return list(dict.fromkeys([*seen, *own]))
+
+
+def _at_label(scope: "Scope", call: Call, label: tuple[str, ...], depth: int) -> Value:
+    """The argument, with one label in place of each group's columns."""
+    roles, [of], keys = scope.roles, call.args, tuple(Key(word, quoted=True) for word in label)
     own = {id(use) for use in values_in(of) if _is_group(roles, use)}
     formula = rewritten(of, lambda use: replace(use, keys=keys) if id(use) in own else use)
     if columns := roles.columns(values_in(formula)):
