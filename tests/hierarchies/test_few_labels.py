@@ -1,5 +1,7 @@
 """Four labels leave a funnel whose mouth holds much of each variance. Against sums on a grid."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -41,10 +43,17 @@ def by_brute_force(y, prior):
     return {name: (mean, np.sqrt(square - mean**2)) for name, (mean, square) in moments.items()}
 
 
-@pytest.mark.parametrize("prior", PRIORS)
-@pytest.mark.parametrize("spread", [0, 0.7])
-def test_a_surrogate_keeps_the_mouth_of_a_funnel(prior, spread):
-    rng = np.random.default_rng(3)
+@pytest.mark.parametrize(
+    ("prior", "spread", "seed"),
+    [
+        *product(PRIORS, [0, 0.7], [3]),
+        ("HalfNormal(10)", 0, 14),  # a part of the variance lies past 20 sds
+        ("Exponential(1)", 0.3, 38),  # and here, past points that spread only as the posterior does
+        ("Exponential(1)", 0.3, 27),  # the neck is rarely reached, but moves an effect far
+    ],
+)
+def test_both_ends_of_a_funnel_are_kept(prior, spread, seed):
+    rng = np.random.default_rng(seed)
     y = spread * rng.normal(size=(4, 1)) + rng.standard_t(5, (4, 30))
     model = f"y ~ StudentT(5, a[g], 1)\na[g] ~ Normal(m, tau)\nm ~ Normal(0, 10)\ntau ~ {prior}"
     post = gb.fit(model, {"y": y.ravel(), "g": np.repeat(np.arange(4), 30)})

@@ -33,9 +33,8 @@ QUANTILE_UNIT = 3.3  # 1 over a Normal's density at its 5% quantile, and 3 times
 # point lies near the peak, and the power must be lower.
 TEMPERING = (0.1, 0.2, 0.3, 0.4, 0.4, 0.4)
 DEFENSIVE = 0.1  # of the points, beside those, that come from anywhere around the mode
-FURTHEST = 20.0  # sds, beyond which a point counts no more in an sd
 FITTING = 2e4  # a point's share of the fits, in row evaluations
-WITH_TAILS = 128  # points in a round, at least; fewer can pass by missing a heavy tail
+WITH_TAILS = 512  # points in a round, at least; fewer can pass by missing a heavy tail
 FAIR_TRIAL = 8  # times the first round's points
 DIRECT = (1500, 3000, 10_000, 25_000, 50_000, 100_000)  # points, by dimension, without a surrogate
 FUNNEL = 4  # times those, for a posterior that a surrogate is slow to fit
@@ -178,7 +177,7 @@ def shift_of_figures(x: Array, true: Array, found: Array) -> float:
     """
     p, wrong = true / true.sum(), (found - true) / true.sum()
     z = x - (x @ p)[:, None]
-    z = (z / (np.sqrt(np.square(z) @ p)[:, None] + 1e-300)).clip(-FURTHEST, FURTHEST)
+    z = z / (np.sqrt(np.square(z) @ p)[:, None] + 1e-300)
     tails = [z < -1.645, z < 0, z < 1.645]
     of_quantiles = [QUANTILE_UNIT * (tail - (tail @ p)[:, None]) for tail in tails]
     parts = np.vstack([np.ones(len(p)), z, (np.square(z) - 1) / 2, *of_quantiles]) * wrong

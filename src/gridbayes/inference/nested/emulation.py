@@ -3,7 +3,7 @@
 A surrogate is fitted and tested on points around the mode. With few labels that is not enough: a
 scale and the mean beside it spread out together, and the funnel's mouth holds much of their
 variances. So the integral is first tried along lines from the mode. Where a tail is heavy,
-points are put there too, as widely as the posterior spreads there.
+points are put there too, more widely than the posterior spreads there.
 """
 
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ FAINT = 14.0  # a fall in log share that leaves under 10⁻⁴, though the other
 # further than its coordinate. Otherwise the points around the mode cover it.
 LONG, STRETCHED = 8.0, 2.0
 STEPS = 3  # of Newton's method, which find roughly how the others lie and spread
+WIDER = 2.0  # times that spread, since a surrogate falls away past its last points
 FAR_SHARES = 0.02, 0.25  # of the mode's points: the least, and for a place with a whole variance
 
 
@@ -63,4 +64,5 @@ def _along_heavy_tails(density: Density, mode: Component) -> list[Component] | N
     volumes = np.linalg.slogdet(bases)[1] - np.linalg.slogdet(mode.basis)[1]
     parts = found.height - top + volumes + 2 * log_shifts(density, mode, found.u).max(axis=1)
     far_shares = np.clip(FAR_SHARES[1] * np.exp(SHARE_POWER * parts), *FAR_SHARES)
+    bases[..., 1:] *= WIDER
     return [Component(*each) for each in zip(found.u, bases, far_shares.tolist(), strict=True)]

@@ -41,7 +41,10 @@ class Population:
     def __init__(self, p: Array, values: Point, bounded: Sequence[bool]) -> None:
         """From arrays [replicate, point]. Functions of θ bend most along its `bounded` parts."""
         x, typical = np.reshape([*values.values()], (len(values), p.size)), systematic(p, 256)
-        far = np.square(_standardised(x, typical).clip(-FURTHEST, FURTHEST)).sum(axis=0)
+        # A scale near 0 is far in its log alone, and yet moves the effects by many of their sds.
+        logs = np.reshape([np.log(row) if row.min() > 0 else row for row in x], x.shape)
+        sds = np.maximum(*(abs(_standardised(each, typical)) for each in (x, logs)))
+        far = np.square(sds.clip(max=FURTHEST)).sum(axis=0)
         importance = p.ravel() * (1 + far / max(len(x), 1))  # far points weigh more in an sd
         rising = np.sort(importance)
         least = rising[np.searchsorted(rising.cumsum(), LIGHTEST * len(p))]
