@@ -46,20 +46,18 @@ def controlled(
 def mean_square(over: Subsample, mean: Array, sd: Array) -> tuple[Array, Array]:
     """Its expectation [row, replicate] and error.
 
-    A rare event has much of its variance past the largest square in the subsample. What the fit
-    puts there is taken to be as far out, in proportion, as it is on the larger squares.
+    A polynomial may soar where the subsample has no point, and no residual shows that. So all that
+    the fit adds above the subsample's largest square counts as error.
     """
     squares = mean * mean + sd * sd
     largest = squares.max(axis=1, keepdims=True).astype(np.float32)
 
     def control(mean: Array, sd: Array) -> Array:
         fitted = mean * mean + sd * sd
-        return np.array([fitted, np.where(fitted > largest, fitted, 0)])
+        return np.array([fitted, np.maximum(fitted - largest, 0)])
 
     found, errors = controlled(over, np.array([squares, 0 * squares]), mean, sd, control)
-    left_out = np.square(mean - over.fit.residuals(mean)) + np.square(sd - over.fit.residuals(sd))
-    misfit = np.linalg.norm(squares - left_out, axis=1) / np.linalg.norm(squares, axis=1)
-    return found[0], errors[0] + abs(found[1].mean(axis=1)) * np.minimum(misfit, 1)
+    return found[0], errors[0] + abs(found[1].mean(axis=1))
 
 
 def chances(y: Array, skewness: Array) -> Control:
