@@ -49,7 +49,7 @@ def by_brute_force(y, prior):
         *product(PRIORS, [0, 0.7], [3]),
         ("HalfNormal(10)", 0, 14),  # a part of the variance lies past 20 sds
         ("HalfNormal(10)", 0.3, 7),  # a small round would pass by luck
-        ("Exponential(1)", 0.3, 38),  # and here, past points that spread only as the posterior does
+        ("Exponential(1)", 0.3, 38),  # variance lies past points that are spread no wider
         ("Exponential(1)", 0.3, 27),  # the neck is rarely reached, but moves an effect far
         ("LogNormal(0, 1)", 0.3, 45),  # a control variate soars in the mouth
     ],
