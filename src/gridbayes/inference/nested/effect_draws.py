@@ -128,7 +128,7 @@ class EffectSampler:
             table = given.tabulated(placement, j, rule_levels)
             if table.p.shape[-1] < n * draws:  # so far, one table has served all of a θ's draws
                 z = table.standard_quantiles(scores[j])
-                placement = Placement(*(x[..., by_draw] for x in placement))
+                placement = placement.take(by_draw)
                 given = given.at(by_draw) if len(effects.continuous) > 1 else given
             else:
                 z = table.standard_quantiles(scores[j].reshape(labels, -1, 1))

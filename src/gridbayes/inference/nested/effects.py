@@ -125,9 +125,9 @@ class QuadratureIntegral:
     def learn(self, point: Point) -> None:
         if self.effects.continuous and not self.effects.discrete:
             given = [chunk.given(point, len(next(iter(point.values())))) for chunk in self._chunks]
-            found = zip(*((*each.placed()[0], each.start) for each in given), strict=True)
-            centre, basis, prior = (np.concatenate(part, axis=-2) for part in found)
-            self.effects.sites = Sites(point, Placement(centre, basis), prior)
+            found = zip(*((*each.placed()[0], *each.prior) for each in given), strict=True)
+            centre, basis, *prior = (np.concatenate(part, axis=-2) for part in found)
+            self.effects.sites = Sites(point, Placement(centre, basis), Placement(*prior))
             if len(self.effects.continuous) > 1:
                 self._across = self._level_for_one_label(given[0])
 

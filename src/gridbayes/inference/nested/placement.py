@@ -32,6 +32,19 @@ class Placement(NamedTuple):
         steps = (self.basis[:, j, None] * z[j, :, None, None] for j in range(len(z)))
         return np.asarray(sum(steps, self.centre[:, None]))
 
+    @property
+    def scales(self) -> Array:
+        """[q, label, N], of a triangular one: each effect's sd given those before it."""
+        return np.asarray(np.einsum("ii...->i...", self.basis))
+
+    @property
+    def log_volume(self) -> Array:
+        """[label, N], of a triangular one."""
+        return np.asarray(np.log(self.scales).sum(axis=0))
+
+    def take(self, points: Array) -> "Placement":
+        return Placement(self.centre[..., points], self.basis[..., points])
+
     def triangular(self, order: list[int]) -> "Placement":
         """The same ellipsoids, such that direction j moves no effect before `order[j]`."""
         basis = self.basis[order]
@@ -41,8 +54,8 @@ class Placement(NamedTuple):
 
 def on_axes(centre: Array, scale: Array) -> tuple[Placement, Array]:
     """An uncorrelated placement and its log volume."""
-    basis = np.eye(len(centre))[..., None, None] * scale
-    return Placement(centre.copy(), basis), np.log(scale).sum(axis=0)
+    placement = Placement(centre.copy(), np.eye(len(centre))[..., None, None] * scale)
+    return placement, placement.log_volume
 
 
 def _narrowed(placement: Placement, log_volume: Array, widest: Array) -> tuple[Placement, Array]:

@@ -17,12 +17,12 @@ from gridbayes.belief import Array
 from gridbayes.families.transform import Transform
 from gridbayes.formula.affine import Leaf, replace_leaves
 from gridbayes.formula.program import Program
-from gridbayes.formula.tree import Value, Variable, add, log_indicator, take_rows
+from gridbayes.formula.tree import Value, Variable, add, log_indicator, substitute, take_rows
 from gridbayes.inference.latent import Point, on_rows
 from gridbayes.inference.nested import rules
 from gridbayes.inference.nested.conditionals import TabulatedConditionals
 from gridbayes.inference.nested.integrand import Factor, Integrand, alike_labels
-from gridbayes.inference.nested.placement import SETTLED, Placement, on_axes, place
+from gridbayes.inference.nested.placement import SETTLED, Placement, place
 from gridbayes.inference.nested.sites import Sites, times_prior
 from gridbayes.model.block import Block
 from gridbayes.model.locality import Positions, largest_grouping
@@ -72,8 +72,8 @@ class Effects:
             if not seen.distribution.names.isdisjoint(self.members)
         ]
         self.formulas: dict[str, Value] = {}  # each plate from its variable, with a row a label
-        self.starts: list[tuple[Value, Value]] = []  # a first centre and scale for each variable
-        self.widest: list[float] = []  # and the most that its scale may be
+        self.spreads: list[tuple[Value, Value]] = []  # each variable's prior centre and scale
+        self.widest: list[float] = []  # and the most that its nodes' scale may be
         self.sites: Sites | None = None  # of the `first` labels, once some typical θ are known
         everyone, ones = np.arange(self.labels), np.ones(self.labels)
         factors = [Factor(self._log_prior(node), everyone, ones) for node in nodes]
@@ -99,9 +99,26 @@ class Effects:
             return prior.log_density(free)
         transform = Transform(*prior.support())
         self.formulas[node.name] = transform.constrain(free)
-        self.starts.append((not prior.truncated and prior.family.spread()) or (0.0, 1.0))
+        self.spreads.append((not prior.truncated and prior.family.spread()) or (0.0, 1.0))
         self.widest.append(WIDEST_LOG if transform.sides else np.inf)
         return prior.log_density_inside(self.formulas[node.name]) + transform.log_jacobian(free)
+
+    @cached_property
+    def linearised(self) -> list[list[Value]]:
+        """Each variable's prior centre, its move for one sd of each earlier one, and its scale.
+
+        So a correlation of intercepts and slopes is known before the search for nodes begins.
+        """
+        # The earlier variables: all at their centres, and then with each in turn one sd higher.
+        points: list[dict[str, Value]] = [{node.name: 0.0 for node in self.discrete}]
+        rows = []
+        for name, spread in zip(self.continuous, self.spreads, strict=True):
+            centre, scale = (substitute(value, points[0]) for value in spread)
+            for point in points:
+                point[name] = substitute(spread[0], point)
+            rows.append([centre, *(point[name] - centre for point in points[1:]), scale])
+            points.append(points[0] | {name: centre + scale})
+        return rows
 
     def expand(self, value: Value, rows: int) -> tuple[Value, Array]:
         """In the plates' variables, with each row's label; −1 for a row that uses several."""
@@ -129,20 +146,20 @@ class Labels:
         return Integrand(self.effects.factors, self.effects.names, self.labels)
 
     @cached_property
-    def _starts(self) -> list[list[tuple[Value, Program]]]:
-        zero = dict.fromkeys(self.effects.names, 0.0)
-        pairs = ((take_rows(value, self.labels) for value in pair) for pair in self.effects.starts)
-        starts = ((replace_leaves(v, lambda _: 0.0, zero.keys()) for v in pair) for pair in pairs)
-        return [[(value, Program(value)) for value in pair] for pair in starts]
+    def _prior(self) -> list[list[tuple[Value, Program]]]:
+        rows = ((take_rows(value, self.labels) for value in row) for row in self.effects.linearised)
+        return [[(value, Program(value)) for value in row] for row in rows]
 
     def given(self, point: Point, n: int) -> "Given":
-        start = np.empty((2, len(self._starts), len(self.labels), n))
-        for i, pair in enumerate(self._starts):
-            start[0, i], start[1, i] = (on_rows(program(point), value).T for value, program in pair)
-        start[1][start[1] < RESOLVED * abs(start[0])] = np.nan
+        both = np.zeros((q := len(self._prior), q + 1, len(self.labels), n))
+        for i, row in enumerate(self._prior):
+            for j, (value, program) in enumerate(row):
+                both[i, j] = on_rows(program(point), value).T
+        prior = Placement(both[:, 0], both[:, 1:])
+        prior.scales[prior.scales < RESOLVED * abs(prior.centre)] = np.nan
         known, kinds = self.effects.sites, self.effects.kinds
         sites = known.at(point, n, kinds[self.labels]) if known else None
-        return Given(self, self.integrand.given(point, n), start, sites)
+        return Given(self, self.integrand.given(point, n), prior, sites)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,13 +168,13 @@ class Given:
 
     of: Labels
     values: Mapping[str, Array]  # [..., N or 1]
-    start: Array  # [centre or scale, q, label, N], of the prior
+    prior: Placement  # a Normal that is like it
     sites: Array | None = None
 
     def at(self, points: Array) -> "Given":
         values = {k: x[..., points] if x.shape[-1] > 1 else x for k, x in self.values.items()}
         sites = None if self.sites is None else self.sites[..., points]
-        return Given(self.of, values, self.start[..., points], sites)
+        return Given(self.of, values, self.prior.take(points), sites)
 
     def fixing(self, discrete: Array) -> "Given":
         """With the discrete effects at values [effect, ..., label or 1, N or 1]."""
@@ -177,31 +194,32 @@ class Given:
         self, offset: float | None = None, settled: float = SETTLED
     ) -> tuple[Placement, Array]:
         """The search starts `offset` prior sds from the prior's centre, or else from the sites."""
-        (centre, scale), widest = self.start, np.array(self.of.effects.widest)
+        (centre, basis), widest = self.prior, np.array(self.of.effects.widest)
 
         def f(u: Array, points: Array) -> Array:
             return self(u) if len(points) == centre.shape[-1] else self.at(points)(u)
 
         if self.sites is None or offset is not None:
             # A wide prior says little of the integrand's width, and a step of 1 is safer.
-            step = np.minimum(scale, np.maximum(1, 1e-3 * scale))
-            return place(f, on_axes(centre + (offset or 0) * scale, step), widest, settled)
-        return place(f, times_prior(self.sites, self.start), widest, settled, centre)
+            shorter = basis * np.clip(1 / self.prior.scales, 1e-3, 1)
+            start = Placement(centre + (offset or 0) * basis.sum(axis=1), shorter)
+            return place(f, (start, start.log_volume), widest, settled)
+        return place(f, times_prior(self.sites, self.prior), widest, settled, centre)
 
     def log_integrals(self, level: int, adaptive: bool = True) -> Array:
         """[candidate, label, N]: for each combination of the discrete effects.
 
         Nodes that are not `adaptive` are placed on the prior.
         """
-        options, q = candidates(self.of.effects, level)[..., None, None], len(self.start[0])
-        if not q:
-            return self.fixing(options)(np.empty((0, 1, *self.start.shape[2:])))
+        options, prior = candidates(self.of.effects, level)[..., None, None], self.prior
+        if not (q := len(prior.centre)):
+            return self.fixing(options)(prior.centre[:, None])
         nodes, log_weights = rules.rule(level, q)
         integrals = []
         for given in map(self.fixing, options.swapaxes(0, 1)):
-            placement, log_volume = given.placed() if adaptive else on_axes(*self.start)
+            placement, log_volume = given.placed() if adaptive else (prior, prior.log_volume)
             integrals.append(log_volume + given.log_sum(placement, nodes, log_weights))
-        return np.asarray(np.fmax(integrals, -np.inf) + 0 * self.start[1].clip(max=1).sum(axis=0))
+        return np.asarray(np.fmax(integrals, -np.inf) + 0 * prior.scales.clip(max=1).sum(axis=0))
 
     def log_sum(self, placement: Placement, nodes: Array, log_weights: Array) -> Array:
         """[label, N]: a rule's sum, which is the integral over the placement's volume."""
@@ -210,7 +228,7 @@ class Given:
 
     def _log_masses(self, placement: Placement, nodes: Array, log_weights: Array) -> Array:
         """[node, label, N]: each node's part in that sum."""
-        logs = np.empty((len(log_weights), *self.start.shape[2:]))
+        logs = np.empty((len(log_weights), *placement.centre.shape[1:]))
         step = max(1, TILE // (self.of.integrand.rows_per_node + logs.shape[1]) // logs.shape[2])
         for part in (slice(i, i + step) for i in range(0, len(logs), step)):
             np.add(

@@ -17,16 +17,13 @@ BEYOND = 2.0  # times the reach of the fitted points, past which sites stay as t
 
 
 class Sites:
-    def __init__(self, point: Point, found: Placement, prior: Array) -> None:
-        """From placements at some typical θ, and the prior's [centre or scale, q, label, N]."""
-        x = np.reshape([*point.values()], (len(point), prior.shape[-1]))
+    def __init__(self, point: Point, found: Placement, prior: Placement) -> None:
+        """From the placements at some typical θ, and the prior's."""
+        x = np.reshape([*point.values()], (len(point), prior.centre.shape[-1]))
         self._names, self._middle = list(point), x.mean(axis=1, keepdims=True)
         self._unit = abs(x - self._middle).max(axis=1, keepdims=True) + 1e-300
-        lower, identity = found.triangular(list(range(len(found.centre)))).basis, _identity(prior)
-        root = batched.solve_lower(lower[:, :, None], identity)
-        precision = np.einsum("ki...,kj...->ij...", root, root)
-        pull = np.einsum("ij...,j...->i...", precision, found.centre) - prior[0] / prior[1] ** 2
-        natural = np.nan_to_num([*(precision - identity / prior[1] ** 2), pull], posinf=0, neginf=0)
+        found = found.triangular(list(range(len(found.centre))))
+        natural = np.nan_to_num(_natural(found) - _natural(prior), posinf=0, neginf=0)
         self._coefficients = natural @ np.linalg.pinv(self._terms(point, x.shape[1]), rcond=1e-6)
 
     def _terms(self, point: Point, n: int) -> Array:
@@ -37,15 +34,24 @@ class Sites:
         return np.asarray(self._coefficients[:, :, labels] @ self._terms(point, n))
 
 
-def times_prior(sites: Array, prior: Array) -> tuple[Placement, Array]:
+def times_prior(sites: Array, prior: Placement) -> tuple[Placement, Array]:
     """The placement and its log volume. It is never wider than the prior."""
-    (centre, scale), precision, identity = prior, sites[:-1], _identity(prior)
-    lower = batched.cholesky(identity + precision * scale * scale[:, None], floor=1.0)
-    slope = scale * (sites[-1] - np.einsum("ij...,j...->i...", precision, centre))
-    basis = batched.solve_lower(lower[:, :, None], identity * scale).swapaxes(0, 1)
-    centre = centre + (basis * batched.solve_lower(lower, slope)).sum(axis=1)
-    return Placement(centre, basis), np.log(scale).sum(axis=0) - batched.log_determinant(lower)
+    (centre, root), precision = prior, sites[:-1]
+    whitened = np.einsum("ki...,kl...,lj...->ij...", root, precision, root)
+    lower = batched.cholesky(_identity(prior) + whitened, floor=1.0)
+    pull = sites[-1] - np.einsum("ij...,j...->i...", precision, centre)
+    step = batched.solve_lower(lower, np.einsum("ki...,k...->i...", root, pull))
+    basis = batched.solve_lower(lower[:, :, None], root.swapaxes(0, 1)).swapaxes(0, 1)
+    log_volume = prior.log_volume - batched.log_determinant(lower)
+    return Placement(centre + (basis * step).sum(axis=1), basis), log_volume
 
 
-def _identity(prior: Array) -> Array:
-    return np.eye(prior.shape[1])[..., None, None]
+def _natural(normal: Placement) -> Array:
+    """Of a triangular one."""
+    root = batched.solve_lower(normal.basis[:, :, None], _identity(normal))
+    precision = np.einsum("ki...,kj...->ij...", root, root)
+    return np.array([*precision, np.einsum("ij...,j...->i...", precision, normal.centre)])
+
+
+def _identity(like: Placement) -> Array:
+    return np.eye(len(like.centre))[..., None, None]
