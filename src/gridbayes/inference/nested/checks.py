@@ -11,6 +11,7 @@ from gridbayes.inference.nested.integral import Integral, MarginalBlock
 from gridbayes.inference.nested.outer import Outer
 from gridbayes.inference.surrogate import around, shift_of_figures
 from gridbayes.model.block import Block
+from gridbayes.numerics.differences import stencil
 
 RULE_TOLERANCE = 3e-4  # of the log marginal likelihood, at points that are harder than most
 AROUND = 3.0  # sds from the mode, at which a rule is first tried
@@ -18,9 +19,11 @@ AROUND = 3.0  # sds from the mode, at which a rule is first tried
 CHECKED, CHECK_WORK = (12, 128), 1e5
 
 
-def around_mode(density: Density, mode: Component) -> tuple[Array, Point]:
-    """Weights, and points to either side of the mode in each direction."""
+def around_mode(density: Density, mode: Component, diagonals: bool = False) -> tuple[Array, Point]:
+    """Weights, and points to either side of the mode along each axis, and perhaps between them."""
     u = around(mode, AROUND)
+    if diagonals:
+        u = mode.centre + AROUND * (mode.basis @ stencil(len(mode.centre))).T
     return np.full(len(u), 1 / len(u)), density.values(u)
 
 

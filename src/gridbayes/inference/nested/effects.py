@@ -127,6 +127,8 @@ class QuadratureIntegral:
             given = [chunk.given(point, len(next(iter(point.values())))) for chunk in self._chunks]
             found = zip(*((*each.placed()[0], *each.prior) for each in given), strict=True)
             centre, basis, *prior = (np.concatenate(part, axis=-2) for part in found)
+            used = names(*(factor.term for factor in self.effects.factors[len(self.nodes) :]))
+            point = {name: x for name, x in point.items() if name in used}
             self.effects.sites = Sites(point, Placement(centre, basis), Placement(*prior))
             if len(self.effects.continuous) > 1:
                 self._across = self._level_for_one_label(given[0])

@@ -2,8 +2,8 @@
 
 A site is a Normal that is like the label's likelihood, held as its natural parameters
 [q + 1, q, label, N]: the precision matrix, and then the precision times the mean. Times the prior
-it gives a placement at any θ. Sites change slowly with θ, so a linear fit serves near the mode, and
-the search mostly ends at its first step.
+it gives a placement at any θ. Sites hardly change with the parameters that only the prior has, and
+slowly with the others, so a quadratic in those serves. The search then mostly ends at once.
 """
 
 import numpy as np
@@ -12,14 +12,17 @@ from gridbayes.belief import Array
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested.placement import Placement
 from gridbayes.numerics import batched
+from gridbayes.numerics.polynomials import monomials, total_degree
 
 BEYOND = 2.0  # times the reach of the fitted points, past which sites stay as they are
 
 
 class Sites:
     def __init__(self, point: Point, found: Placement, prior: Placement) -> None:
-        """From the placements at some typical θ, and the prior's."""
+        """From the placements at some typical θ, and the prior's. `point` has what rows use."""
         x = np.reshape([*point.values()], (len(point), prior.centre.shape[-1]))
+        quadratic = total_degree(len(x), 2)
+        self._powers = quadratic if len(quadratic) <= x.shape[1] else total_degree(len(x), 1)
         self._names, self._middle = list(point), x.mean(axis=1, keepdims=True)
         self._unit = abs(x - self._middle).max(axis=1, keepdims=True) + 1e-300
         found = found.triangular(list(range(len(found.centre))))
@@ -28,7 +31,7 @@ class Sites:
 
     def _terms(self, point: Point, n: int) -> Array:
         x = np.reshape([point[name] for name in self._names], (len(self._names), n))
-        return np.vstack([np.ones(n), ((x - self._middle) / self._unit).clip(-BEYOND, BEYOND)])
+        return monomials(((x - self._middle) / self._unit).clip(-BEYOND, BEYOND), self._powers)
 
     def at(self, point: Point, n: int, labels: Array) -> Array:
         return np.asarray(self._coefficients[:, :, labels] @ self._terms(point, n))

@@ -112,9 +112,9 @@ def _prepared(block: Block, integral: Integral) -> tuple[Integral, Maxima | None
         integral.vet(density.values(maxima.u[:1]))
     if not (maxima and maxima.converged[0]):
         return integral, None
-    weights, point = around_mode(density, distinct(maxima)[0])
-    integral.learn(point)
-    return fine_enough(block, integral, weights, point), maxima
+    mode = distinct(maxima)[0]
+    integral.learn(around_mode(density, mode, diagonals=marginal.dimensions <= MAX_DIMENSIONS)[1])
+    return fine_enough(block, integral, *around_mode(density, mode)), maxima
 
 
 def _has_rival(block: Block) -> bool:
