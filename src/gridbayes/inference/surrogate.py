@@ -28,7 +28,9 @@ from gridbayes.numerics.polynomials import total_degree
 from gridbayes.numerics.resampling import inclusion_chances, thin
 
 TOLERANCE = 0.7 * MOMENT_TARGET  # in sds; the sample's own error is independent, and under 0.6
-QUANTILE_UNIT = 3.3  # 1 over a Normal's density at its 5% quantile, and 3 times the target
+# The standard quantiles' scores, each with 1 over the density there and over 3 times the target.
+# That density is a Normal's in the tails, and as low as a Uniform's at the median.
+QUANTILES = (-1.645, 3.3), (0.0, 1.2), (1.645, 3.3)
 # Points follow a power of the posterior, so that they reach its tails. In few dimensions a typical
 # point lies near the peak, and the power must be lower.
 TEMPERING = (0.1, 0.2, 0.3, 0.4, 0.4, 0.4)
@@ -178,7 +180,7 @@ def shift_of_figures(x: Array, true: Array, found: Array) -> float:
     p, wrong = true / true.sum(), (found - true) / true.sum()
     z = x - (x @ p)[:, None]
     z = z / (np.sqrt(np.square(z) @ p)[:, None] + 1e-300)
-    tails = [z < -1.645, z < 0, z < 1.645]
-    of_quantiles = [QUANTILE_UNIT * (tail - (tail @ p)[:, None]) for tail in tails]
+    tails = [unit * (z < score) for score, unit in QUANTILES]
+    of_quantiles = [tail - (tail @ p)[:, None] for tail in tails]
     parts = np.vstack([np.ones(len(p)), z, (np.square(z) - 1) / 2, *of_quantiles]) * wrong
     return float((abs(parts.sum(axis=1)) + 3 * np.linalg.norm(parts, axis=1)).max())

@@ -126,7 +126,9 @@ def place(
         basis = batched.solve_lower(lower[:, :, None], here.basis.swapaxes(0, 1)).swapaxes(0, 1)
         moved = Placement(here.centre + (basis * step).sum(axis=1), basis)
         (centre, basis), growth = _narrowed(moved, -narrowing, widest)
-        moving = (abs(step).sum(axis=0) > settled) | (abs(growth) > settled) | overshot
+        stretch = np.log(np.square(basis).sum(axis=1) / np.square(here.basis).sum(axis=1)) / 2
+        size = np.max([abs(step).sum(axis=0), abs(growth), *abs(stretch)], axis=0)
+        moving = (size > settled * np.sqrt(pace)) | overshot  # slowing down is not yet settling
         if overshot.any():
             centre = np.where(overshot, best + (here.centre - best) / 4, centre)
             basis, growth = np.where(overshot, here.basis, basis), np.where(overshot, 0, growth)
