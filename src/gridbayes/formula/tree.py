@@ -23,6 +23,7 @@ Operation: TypeAlias = Callable[..., Any]
 MAX_DEPTH = 250  # which recursion can follow within Python's stack
 MAX_SIZE = 200_000  # so that names that each use the last twice cannot run without end
 NO_NAMES = frozenset[str]()
+OVERFLOW = 80  # of exp, in single precision
 
 
 class Formula:
@@ -292,6 +293,8 @@ def choose(codes: Value, options: Sequence[Value]) -> Value:
 @recorded
 def softplus(x: Array) -> Value:
     """log(1 + exp(x)), without overflow."""
+    if np.size(x) > 1 and np.max(x) < OVERFLOW:  # twice as quick
+        return np.log1p(y := np.exp(x), out=y)
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 

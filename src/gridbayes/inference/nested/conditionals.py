@@ -61,6 +61,7 @@ class Marginals(NamedTuple):
     given: Callable[[Point, int, int], Conditionals]  # y, from θ, N and a level of accuracy
     link: Link | None
     cost: int  # of one θ
+    size: int  # the numbers that it holds at once
 
 
 def linked(formula: Value, unknowns: Set[str]) -> tuple[list[Term], Link | None] | None:

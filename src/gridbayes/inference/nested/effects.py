@@ -84,6 +84,16 @@ class QuadratureIntegral:
     def work(self) -> int:
         return self.cost * self._slowness
 
+    @property
+    def size(self) -> int:
+        return max(self._size_of(chunk, self._nodes(self.level)) for chunk in self._chunks)
+
+    def _size_of(self, chunk: Labels, nodes: int) -> int:
+        """Rows are taken a few nodes at a time."""
+        return combinations(self.nodes, self.level) * (
+            nodes * len(chunk.labels) // 2 + 2 * chunk.integrand.rows
+        )
+
     @cached_property
     def _slowness(self) -> int:
         families = (seen.distribution.family for seen in self.observations)
@@ -136,7 +146,7 @@ class QuadratureIntegral:
     def _level_for_one_label(self, given: Given) -> int:
         """The marginal likelihood needs a finer rule, since all the labels' errors add up in it."""
         placement, q = given.placed()[0], len(self.effects.continuous)
-        levels = range(FIRST_LEVEL, len(rules.HERMITE_SIZES))
+        levels = range(FIRST_LEVEL - 1, len(rules.HERMITE_SIZES))
         logs = (given.log_sum(placement, *rules.rule(level, q)) for level in levels)
         for level, (coarse, fine) in zip(levels, pairwise(logs), strict=False):
             if abs(coarse - fine).mean(axis=1).max() < LABEL_TOLERANCE:
@@ -264,10 +274,11 @@ class QuadratureIntegral:
             return MixedConditionals(parts, self.shares(given)[:, codes]) if options else parts[0]
 
         others = rules.rule(self.across, max(len(effects.continuous) - 1, 0)).log_weights
-        cost = self.cost_of([chunk], len(rules.trapezoid(0).z) * len(others))
+        nodes = len(rules.trapezoid(0).z) * len(others)
+        cost, size = self.cost_of([chunk], nodes), self._size_of(chunk, nodes)
         if name in effects.continuous:
-            return Marginals(continuous, link, cost)
-        return None if names(*line) else Marginals(discrete, link, cost)
+            return Marginals(continuous, link, cost, size)
+        return None if names(*line) else Marginals(discrete, link, cost, size)
 
     def sampler(self, names: Sequence[str]) -> EffectSampler:
         return EffectSampler(self, names)

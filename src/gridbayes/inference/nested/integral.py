@@ -18,7 +18,6 @@ from gridbayes.model.problem import Observation
 from gridbayes.numerics.threads import in_order
 
 WORK_AT_ONCE = 2**19  # row evaluations in one batch of θ; in smaller ones Python's overhead leads
-CHUNK_COST = 2**14  # labels that share no cost are taken a chunk at a time, of about this size
 
 
 class Integral(Protocol):
@@ -41,6 +40,10 @@ class Integral(Protocol):
     @property
     def work(self) -> int:
         """The time that takes, in evaluations of a plain row's log likelihood."""
+
+    @property
+    def size(self) -> int:
+        """The numbers that one θ holds at once, which sets the size of a batch."""
 
     @property
     def shared_cost(self) -> int:
@@ -143,8 +146,7 @@ class MarginalBlock(Block):
         nodes = tuple(node for node in block.nodes if node not in integral.nodes)
         rest = tuple(seen for seen in block.observations if seen not in integral.observations)
         names = [member for node in nodes for member in node.members]
-        at_once = integral.shared_cost or min(integral.cost, CHUNK_COST)
-        log_marginal = OverPoints(integral.log_marginal, names, integral.work, at_once).formula
+        log_marginal = OverPoints(integral.log_marginal, names, integral.work, integral.size).formula
         return cls(nodes, block.observations, Block(nodes, rest), log_marginal, block)
 
     @cached_property

@@ -144,9 +144,10 @@ class Integrand:
         scaled = np.multiply if weights.all() else times
         if (products := self._separated(term)) is None:
             self.rows_per_node += len(weights)
-            return Formula(
-                self._total, (apply(scaled, self._hoisted(weights), self._lowered(term)),)
-            )
+            if weights.all() and not np.ptp(weights):
+                return weights[0] * Formula(self._total, (self._lowered(term),))
+            weighted = apply(scaled, self._hoisted(weights), self._lowered(term))
+            return Formula(self._total, (weighted,))
         sums = ((self._summed_free(rows, weights), own) for rows, own in products)
         return add([apply(scaled, rows, self._lowered(own)) for rows, own in sums])
 

@@ -155,7 +155,7 @@ class LinearIntegral:
     def cost(self) -> int:
         return self._form.cost
 
-    shared_cost = cost
+    size = shared_cost = cost
 
     @property
     def work(self) -> int:
@@ -231,7 +231,8 @@ class LinearIntegral:
             loadings = _loadings(self.given(point, n)[0], design, point)
             return NormalConditionals(loadings.mean.T, loadings.sd.T)
 
-        return Marginals(conditionals, found[1], self.cost + rows * (1 + self.layout.P))
+        cost = self.cost + rows * (1 + self.layout.P)
+        return Marginals(conditionals, found[1], cost, size=cost)
 
     def sampler(self, names: Sequence[str]) -> "LinearSampler":
         return LinearSampler(self, names)

@@ -17,6 +17,7 @@ from gridbayes.belief import Array
 from gridbayes.families.transform import Transform
 from gridbayes.formula.affine import Leaf, replace_leaves
 from gridbayes.formula.program import Program
+from gridbayes.formula.row_sum import BUFFER, SWEEP
 from gridbayes.formula.tree import Value, Variable, add, log_indicator, substitute, take_rows
 from gridbayes.inference.latent import Point, on_rows
 from gridbayes.inference.nested import rules
@@ -33,7 +34,6 @@ MAX_EFFECTS = 3  # continuous ones for each label: the nodes multiply with each
 MAX_CANDIDATES = 2048  # combinations of discrete effects
 FIRST_CANDIDATES = 16  # of a count with no upper bound; each level of the rule has twice as many
 ROWS_AT_ONCE = 4096
-TILE = 2**16  # numbers that fit the cache
 FIRST_LEVEL = 2
 KEPT = 8  # prepared sets of labels: those of one fit's search, summaries and draws
 # On a log or logit scale a likelihood can fall from a cliff within a unit or two, however long the
@@ -151,7 +151,7 @@ class Labels:
         return [[(value, Program(value)) for value in row] for row in rows]
 
     def given(self, point: Point, n: int) -> "Given":
-        both = np.zeros((q := len(self._prior), q + 1, len(self.labels), n))
+        both = np.zeros((len(self._prior), len(self._prior) + 1, len(self.labels), n))
         for i, row in enumerate(self._prior):
             for j, (value, program) in enumerate(row):
                 both[i, j] = on_rows(program(point), value).T
@@ -229,11 +229,13 @@ class Given:
     def _log_masses(self, placement: Placement, nodes: Array, log_weights: Array) -> Array:
         """[node, label, N]: each node's part in that sum."""
         logs = np.empty((len(log_weights), *placement.centre.shape[1:]))
-        step = max(1, TILE // (self.of.integrand.rows_per_node + logs.shape[1]) // logs.shape[2])
-        for part in (slice(i, i + step) for i in range(0, len(logs), step)):
-            np.add(
-                self(placement.at(nodes[:, part])), log_weights[part, None, None], out=logs[part]
-            )
+        step = max(1, SWEEP // (self.of.integrand.rows_per_node + logs.shape[1]) // logs.shape[2])
+        with np.errstate():  # which restores the buffer
+            if logs.shape[2] >= BUFFER // 2:
+                np.setbufsize(BUFFER)
+            for part in (slice(i, i + step) for i in range(0, len(logs), step)):
+                heights = self(placement.at(nodes[:, part]))
+                np.add(heights, log_weights[part, None, None], out=logs[part])
         return logs
 
     def tabulated(

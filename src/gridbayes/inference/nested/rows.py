@@ -15,7 +15,7 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.formula.tree import Value, take_rows
 from gridbayes.inference.latent import Point
-from gridbayes.inference.nested.conditionals import Marginals
+from gridbayes.inference.nested.conditionals import Conditionals, Marginals
 from gridbayes.inference.nested.integral import Integral, batches
 from gridbayes.inference.nested.mixture import Reading, mixture_summaries
 from gridbayes.inference.nested.outer import Outer
@@ -148,7 +148,11 @@ def _size(marginals: Callable[[], Marginals | None], point: Point, n: int) -> Ar
 
 
 def _read(over: Subsample, accuracy: int, of: Marginals) -> Reading:
+    def given(batch: tuple[Point, slice]) -> Conditionals:
+        with np.errstate(all="ignore"):
+            return of.given(batch[0], batch[1].stop - batch[1].start, accuracy)
+
+    pieces = list(batches(over.point, over.size, of.size))
+    parts = list(in_order(given, pieces, parallel=True))
     with np.errstate(all="ignore"):
-        pieces = batches(over.point, over.size, of.cost + 1)
-        parts = [of.given(point, i.stop - i.start, accuracy) for point, i in pieces]
         return mixture_summaries(parts[0].joined(parts), over, of.link)
