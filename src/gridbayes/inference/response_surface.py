@@ -25,6 +25,7 @@ from gridbayes.numerics.regression import Ridge
 POINTS_PER_TERM = 1.6  # so few are safe, since the surface is lowered where it is unsure
 MAX_TERMS, TRIAL_TERMS, TRIAL_POINTS = 800, 130, 400  # the knees are chosen with the fewer
 WEIGHT_POWER = 0.7  # of the posterior, for a point's squared residual; its tails matter to an sd
+NEGLIGIBLE = 20.0  # a drop in it, past which a point would only pay for terms that it cannot fix
 RESAMPLES = 6
 TILE = 2**18  # terms times points at once; with fewer, Python's overhead leads
 STRAIGHT = 0.05  # an sd on the log scale, within which a coordinate needs no knee
@@ -67,9 +68,13 @@ class Polynomial:
     ceiling: tuple[Array, Array]  # distances, and the most that it may be there
 
     def at(self, u: Array) -> Array:
-        """Less its variance squared: nothing beside a small error, and more than any far rise.
+        return self.with_upper_bound(u)[0]
 
-        In single precision, whose rounding is tested with the rest of its error.
+    def with_upper_bound(self, u: Array) -> Array:
+        """Its height, and the most that the truth may be.
+
+        The height is less its variance squared: nothing beside a small error, and more than any
+        far rise. In single precision, whose rounding is tested with the rest of its error.
         """
         step = TILE // self.coefficients.shape[1]
         z, logs = (x.astype(np.float32) for x in self.frame.whitened(u))
@@ -80,7 +85,7 @@ class Polynomial:
         distance, furthest = np.linalg.norm(z, axis=0), self.ceiling[0][-1]
         ceiling = np.interp(distance, *self.ceiling)
         ceiling -= (len(z) + BEYOND) * np.log(np.maximum(distance / furthest, 1))
-        heights = self.top + found[0] - np.square(variance)
+        heights = self.top + found[0] + [-np.square(variance), 3 * np.sqrt(variance)]
         return np.asarray(np.fmax(np.minimum(heights, ceiling), -np.inf))
 
     def __call__(self, *u: Array) -> Array:
@@ -101,9 +106,9 @@ def fit_polynomial(
 
     The search for their knees goes on from those of the `last` fit.
     """
-    weights = np.exp(drop * WEIGHT_POWER)
-    top = float(heights[drop.argmax()])
-    y, some = heights - top, slice(None, None, -(-len(u) // TRIAL_POINTS))
+    everywhere, near, top = u, drop > -NEGLIGIBLE, float(heights[drop.argmax()])
+    u, y, weights = u[near], heights[near] - top, np.exp(drop[near] * WEIGHT_POWER)
+    some = slice(None, None, -(-len(u) // TRIAL_POINTS))
     bends = last.frame.bends if last else np.zeros((2, len(bounded)))
     bends = _better_bends(u[some], y[some], weights[some], bounded, mode, bends)
     frame = Frame.of(u, weights, bends, min(len(u) / POINTS_PER_TERM, terms))
@@ -111,7 +116,7 @@ def fit_polynomial(
     fit = Ridge(frame.terms(z, logs), weights)
     resampled = fit.residuals(y) * np.random.default_rng(0).standard_normal((RESAMPLES, len(y)))
     coefficients = fit.coefficients(np.vstack([y, resampled])).astype(np.float32)
-    inwards = np.argsort(-(distances := np.linalg.norm(z, axis=0)))
+    inwards = np.argsort(-(distances := np.linalg.norm(frame.whitened(everywhere)[0], axis=0)))
     ceiling = np.maximum.accumulate(heights[inwards]) + HEADROOM
     return Polynomial(frame, top, coefficients, (REACH * distances[inwards][::-1], ceiling[::-1]))
 

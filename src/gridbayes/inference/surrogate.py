@@ -21,7 +21,7 @@ from gridbayes.inference.density import Density
 from gridbayes.inference.importance.proposal import Component, Proposal
 from gridbayes.inference.importance.sampling import ImportanceSample
 from gridbayes.inference.response_surface import POINTS_PER_TERM, Polynomial, fit_polynomial
-from gridbayes.inference.sample import MOMENT_TARGET, PATIENCE
+from gridbayes.inference.sample import MOMENT_TARGET
 from gridbayes.model.block import Block
 from gridbayes.numerics.lattice import REPLICATES
 from gridbayes.numerics.polynomials import total_degree
@@ -35,11 +35,13 @@ QUANTILES = (-1.645, 3.3), (0.0, 1.2), (1.645, 3.3)
 # point lies near the peak, and the power must be lower.
 TEMPERING = (0.1, 0.2, 0.3, 0.4, 0.4, 0.4)
 DEFENSIVE = 0.1  # of the points, beside those, that come from anywhere around the mode
-FITTING = 2e4  # a point's share of the fits, in row evaluations
+DEEP = 10.0  # in log density: a place that is surely further down than this gets fewer of them
+FITTING = 1e5  # a point's share of the fits, in row evaluations
 WITH_TAILS = 512  # points in a round, at least; fewer can pass by missing a heavy tail
 FAIR_TRIAL = 8  # times the first round's points
 DIRECT = (1500, 3000, 10_000, 25_000, 50_000, 100_000)  # points, by dimension, without a surrogate
 FUNNEL = 4  # times those, for a posterior that a surrogate is slow to fit
+BUDGET = 8e9  # row evaluations; some ten seconds
 OVERHEAD = 1.2e7  # row evaluations that building one takes
 CONVERGENCE = 2.5  # the error falls as about this power of the points
 GROWTH = 0.7  # of the points so far, that each round adds
@@ -100,7 +102,7 @@ class Emulator:
         d, bounded = self._prior.dimensions, np.array(self._prior.sides) > 0
         size = int(POINTS_PER_TERM * len(total_degree(d, 3 if d > 2 else 5)))
         # A few rounds are allowed however costly, since no other method would be cheaper.
-        budget = min(PATIENCE, FUNNEL * direct_work(d, cost))
+        budget = min(BUDGET, FUNNEL * direct_work(d, cost))
         allowed = max(budget / (cost + FITTING), FAIR_TRIAL * size)
         size, polynomial, least = max(size, WITH_TAILS * bool(self._far)), None, 1.0
         for turn in count():
@@ -146,15 +148,17 @@ class Emulator:
         cloud = ImportanceSample.draw(self._prior, proposal, sizes, seed=turn * len(components))
         u, log_prior = cloud.u.reshape(len(cloud.u), -1), cloud.log_joint.ravel()
         log_volume = (cloud.log_volume - np.log(sizes)[cloud.owner]).ravel()
+        power, doubtful = TEMPERING[len(u) - 1], log_prior > -np.inf
         if polynomial:
-            guess = polynomial.at(u.T) + log_prior
+            guess, most = polynomial.with_upper_bound(u.T) + log_prior
+            doubtful = np.exp(power * np.minimum(most - self._known[2].max() + DEEP, 0))
         else:
-            guess = np.log(log_prior > -np.inf) - np.square(self._mode.whiten(u)).sum(axis=0) / 2
-        tempered = TEMPERING[len(u) - 1] * guess + log_volume
+            guess = np.log(doubtful) - np.square(self._mode.whiten(u)).sum(axis=0) / 2
+        tempered = power * guess + log_volume
         weights = np.nan_to_num(np.exp(tempered - tempered.max()))
         # A place where the polynomial is too low would otherwise never be tested.
         own = np.array([DEFENSIVE, *(place.share for place in self._far)]) / sizes / REPLICATES
-        weights += weights.sum() * np.tile(own[cloud.owner], REPLICATES) * (log_prior > -np.inf)
+        weights += weights.sum() * np.tile(own[cloud.owner], REPLICATES) * doubtful
         chances = inclusion_chances(weights, size)
         picks = thin(chances)
         return u.T[picks], log_volume[picks] - np.log(chances[picks])

@@ -21,7 +21,7 @@ CHECKED, CHECK_WORK = (12, 128), 1e5
 
 def around_mode(density: Density, mode: Component, diagonals: bool = False) -> tuple[Array, Point]:
     """Weights, and points to either side of the mode along each axis, and perhaps between them."""
-    u = around(mode, AROUND)
+    u = around(mode, 2.2)
     if diagonals:
         u = mode.centre + AROUND * (mode.basis @ stencil(len(mode.centre))).T
     return np.full(len(u), 1 / len(u)), density.values(u)

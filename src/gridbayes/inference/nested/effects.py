@@ -132,6 +132,11 @@ class QuadratureIntegral:
         other._repeats, other._adaptive, other.level = self._repeats * step, False, ROUGH_LEVEL
         return other
 
+    def coarsest(self) -> "QuadratureIntegral":
+        """A finer rule than Gauss-Hermite's is there for a long tail, which few nodes would miss."""
+        is_bell = self.level < len(rules.HERMITE_SIZES) and not self.effects.discrete
+        return (is_bell and self.refined(-self.level)) or self
+
     def learn(self, point: Point) -> None:
         if self.effects.continuous and not self.effects.discrete:
             given = [chunk.given(point, len(next(iter(point.values())))) for chunk in self._chunks]

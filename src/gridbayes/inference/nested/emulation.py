@@ -14,8 +14,8 @@ from gridbayes.inference.density import Density
 from gridbayes.inference.importance.modes import distinct
 from gridbayes.inference.importance.profiles import log_shifts
 from gridbayes.inference.importance.proposal import SHARE_POWER, Component
+from gridbayes.inference.nested.integral import Integral, MarginalBlock
 from gridbayes.inference.surrogate import TOLERANCE, EmulatedBlock, Emulator, worth_emulating
-from gridbayes.model.block import Block
 from gridbayes.numerics.newton import climb
 
 OFFSETS = np.array([2.0, 3.25, 4.75, 6.5, 9.0, 13.0, 20.0])  # sds, at which a tail is tried
@@ -28,12 +28,13 @@ WIDER = 2.0  # times that spread, since a surrogate falls away past its last poi
 FAR_SHARES = 0.02, 0.25  # of the mode's points: the least, and for a place with a whole variance
 
 
-def surrogates(marginal: Block, cost: float, loosest: float) -> Iterator[EmulatedBlock]:
+def surrogates(marginal: MarginalBlock, integral: Integral, loosest: float) -> Iterator[EmulatedBlock]:
     """Those that are within the tolerance; at last, the best that is within `loosest` times it."""
-    modes = distinct(marginal.maxima) if marginal.maxima else []
+    modes, cost = distinct(marginal.maxima) if marginal.maxima else [], integral.work
     if len(modes) != 1 or not worth_emulating(marginal, cost):
         return
-    if (far := _along_heavy_tails(Density(marginal, {}, {}), modes[0])) is None:
+    coarse = MarginalBlock.of(marginal.whole, integral.coarsest())
+    if (far := _along_heavy_tails(Density(coarse, {}, {}), modes[0])) is None:
         return
     loose = []
     for cheap in Emulator(marginal, modes[0], far).surrogates(cost, loosest):

@@ -58,6 +58,9 @@ class Integral(Protocol):
     def refined(self, steps: int) -> "Integral | None":
         """With a rule so many steps finer. None past the finest, or if it is exact."""
 
+    def coarsest(self) -> "Integral":
+        """With the fewest nodes that show how far θ's tails reach."""
+
     def learn(self, point: Point) -> None:
         """Prepare for many values of θ that are like these."""
 

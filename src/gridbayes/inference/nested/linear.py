@@ -178,6 +178,9 @@ class LinearIntegral:
     def refined(self, steps: int) -> None:
         return None
 
+    def coarsest(self) -> "LinearIntegral":
+        return self
+
     def learn(self, point: Point) -> None:
         """It has no search to shorten."""
 

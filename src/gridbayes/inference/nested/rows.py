@@ -21,7 +21,6 @@ from gridbayes.inference.nested.mixture import Reading, mixture_summaries
 from gridbayes.inference.nested.outer import Outer
 from gridbayes.inference.nested.rules import TRAPEZOIDS, trapezoid
 from gridbayes.inference.nested.subsample import POINTS_PER_TERM, Subsample
-from gridbayes.inference.sample import PATIENCE
 from gridbayes.inference.summary_table import SummaryTable
 from gridbayes.numerics.threads import in_order
 
@@ -84,7 +83,7 @@ def summarise_rows(
         found = [of for lot in lots if (of := marginals(lot))]
         spent.append(_work(found, len(pending), effort.accuracy, size, len(population)))
         extra = sum(spent) - 2 * spent[0]  # very many rows make any round costly
-        if extra > PATIENCE:
+        if extra > BUDGET / 2:
             tolerance = max(tolerance, loosest)
         is_done = (table.errors_over_targets[pending] <= ALLOWED * tolerance).all()
         if len(found) < len(lots) or extra > BUDGET or (turn and is_done):
@@ -121,8 +120,12 @@ def _more(effort: Effort, outer: Outer, sample: float, own: float, rule: float) 
     accuracy += rule > ROUGH and accuracy < len(TRAPEZOIDS) - 1
     if rule > max(sample, own):
         return Effort(level, size, accuracy)
-    finer = sample > max(own / 2, SCARCE) and outer.population(level + 1) is not None
-    room = AIM * np.sqrt(ALLOWED**2 - min(sample, SCARCE) ** 2)
+    finer = 0
+    if level < 0 and sample > SCARCE:  # those points are drawn already, and errors fall as 1 / n
+        finer = int(min(np.ceil(np.log2(sample / SCARCE)), -level))
+    elif sample > max(own / 2, SCARCE) and outer.population(level + 1):
+        finer = 1
+    room = AIM * np.sqrt(ALLOWED**2 - min(sample / 2**finer, SCARCE) ** 2)
     growth = np.clip(own / room, 1 if finer else 1.5, MOST_GROWTH)
     return Effort(level + finer, int(size * growth), accuracy)
 

@@ -37,7 +37,7 @@ from gridbayes.numerics.newton import Maxima
 ASTRAY = 0.3  # in log density: a surrogate so far out has led the sample where it was never tested
 # The work of one θ, in all and for each row. Past both, as with a fine rule for several effects of
 # each label, the strict targets are out of reach, and a Laplace approximation is far quicker.
-SLOW, SLOW_A_ROW = 3e5, 1000
+SLOW, SLOW_A_ROW = 3e7, 1000
 
 
 def solve_nested(
@@ -81,7 +81,7 @@ def _sampled(
     choices = prod(map(len, first_candidates(marginal).values()))
     work = direct_work(marginal.dimensions, integral.work * choices)
     loosest = loosest if work > PATIENCE / 2 else 1.0  # or else the integral itself will do
-    for cheap in surrogates(marginal, integral.work, loosest):
+    for cheap in surrogates(marginal, integral, loosest):
         try:
             outer = Outer(solve_outer(cheap))
         except FitError:  # the fault may be the surrogate's
