@@ -164,12 +164,6 @@ class Emulator:
         return u.T[picks], log_volume[picks] - np.log(chances[picks])
 
 
-def around(place: Component, sds: float) -> Array:
-    """Its centre, and points so far to either side in each direction."""
-    steps = sds * place.basis.T
-    return np.asarray(place.centre + np.vstack([0 * steps[0], steps, -steps]))
-
-
 def _free(block: Block) -> tuple[Value, ...]:
     """The unconstrained coordinates, from the parameters."""
     transforms = ((Transform(*block.support(p)), Variable(p.name)) for p in block.continuous)

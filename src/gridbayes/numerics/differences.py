@@ -14,11 +14,11 @@ REACH = np.sqrt(3)
 
 
 @cache
-def stencil(q: int) -> Array:
+def stencil(q: int, diagonals: bool = True) -> Array:
     """[dimension, point]: the origin, each axis both ways, then each pair's diagonal both ways."""
     axes = np.eye(q)
-    diagonals = [(axes[i] + axes[j]) / np.sqrt(2) for i, j in combinations(range(q), 2)]
-    directions = np.array([*axes, *diagonals]).reshape(-1, q)
+    between = [(axes[i] + axes[j]) / np.sqrt(2) for i, j in combinations(range(q), 2) if diagonals]
+    directions = np.array([*axes, *between]).reshape(-1, q)
     return np.vstack([np.zeros(q), np.stack([directions, -directions], axis=1).reshape(-1, q)]).T
 
 

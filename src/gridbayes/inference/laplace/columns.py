@@ -9,7 +9,16 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.formula.logarithms import log_rising
 from gridbayes.formula.program import Program
-from gridbayes.formula.tree import OVERFLOW, Formula, Operation, Value, Variable, by_row, recorded, softplus
+from gridbayes.formula.tree import (
+    OVERFLOW,
+    Formula,
+    Operation,
+    Value,
+    Variable,
+    by_row,
+    recorded,
+    softplus,
+)
 from gridbayes.inference.laplace.normal_tail import log_below
 from gridbayes.numerics.special import betaln, expit, log_ndtr
 

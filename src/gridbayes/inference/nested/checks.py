@@ -9,22 +9,30 @@ from gridbayes.inference.importance.proposal import Component
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested.integral import Integral, MarginalBlock
 from gridbayes.inference.nested.outer import Outer
-from gridbayes.inference.surrogate import around, shift_of_figures
+from gridbayes.inference.surrogate import shift_of_figures
 from gridbayes.model.block import Block
 from gridbayes.numerics.differences import stencil
+from gridbayes.numerics.lattice import MAX_DIMENSIONS
 
 RULE_TOLERANCE = 3e-4  # of the log marginal likelihood, at points that are harder than most
-AROUND = 3.0  # sds from the mode, at which a rule is first tried
+TYPICAL, FAR = (
+    2.2,
+    3.0,
+)  # sds from the mode: where a rule is first tried, and where sites are fitted
 # A finished integral is checked at as many values of θ in each replicate as so much work allows.
 CHECKED, CHECK_WORK = (12, 128), 1e5
 
 
-def around_mode(density: Density, mode: Component, diagonals: bool = False) -> tuple[Array, Point]:
-    """Weights, and points to either side of the mode along each axis, and perhaps between them."""
-    u = around(mode, 2.2)
-    if diagonals:
-        u = mode.centre + AROUND * (mode.basis @ stencil(len(mode.centre))).T
+def around_mode(density: Density, mode: Component) -> tuple[Array, Point]:
+    """Weights, and points to either side of the mode along each axis."""
+    u = mode.centre + TYPICAL * (mode.basis @ stencil(density.dimensions, diagonals=False)).T
     return np.full(len(u), 1 / len(u)), density.values(u)
+
+
+def across_mode(density: Density, mode: Component) -> Point:
+    """Points that fix a quadratic in θ or, in many dimensions, a plane."""
+    d = density.dimensions
+    return density.values(mode.centre + FAR * (mode.basis @ stencil(d, d <= MAX_DIMENSIONS)).T)
 
 
 def typical_points(outer: Outer, cost: int) -> tuple[Array, Point]:

@@ -133,7 +133,7 @@ class QuadratureIntegral:
         return other
 
     def coarsest(self) -> "QuadratureIntegral":
-        """A finer rule than Gauss-Hermite's is there for a long tail, which few nodes would miss."""
+        """A rule past Gauss-Hermite's is there for a long tail, which few nodes would miss."""
         is_bell = self.level < len(rules.HERMITE_SIZES) and not self.effects.discrete
         return (is_bell and self.refined(-self.level)) or self
 

@@ -28,7 +28,9 @@ WIDER = 2.0  # times that spread, since a surrogate falls away past its last poi
 FAR_SHARES = 0.02, 0.25  # of the mode's points: the least, and for a place with a whole variance
 
 
-def surrogates(marginal: MarginalBlock, integral: Integral, loosest: float) -> Iterator[EmulatedBlock]:
+def surrogates(
+    marginal: MarginalBlock, integral: Integral, loosest: float
+) -> Iterator[EmulatedBlock]:
     """Those that are within the tolerance; at last, the best that is within `loosest` times it."""
     modes, cost = distinct(marginal.maxima) if marginal.maxima else [], integral.work
     if len(modes) != 1 or not worth_emulating(marginal, cost):

@@ -149,7 +149,9 @@ class MarginalBlock(Block):
         nodes = tuple(node for node in block.nodes if node not in integral.nodes)
         rest = tuple(seen for seen in block.observations if seen not in integral.observations)
         names = [member for node in nodes for member in node.members]
-        log_marginal = OverPoints(integral.log_marginal, names, integral.work, integral.size).formula
+        log_marginal = OverPoints(
+            integral.log_marginal, names, integral.work, integral.size
+        ).formula
         return cls(nodes, block.observations, Block(nodes, rest), log_marginal, block)
 
     @cached_property

@@ -18,6 +18,7 @@ from gridbayes.inference.importance.solve import is_possible
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested.approximation import NestedApproximation
 from gridbayes.inference.nested.checks import (
+    across_mode,
     around_mode,
     discrepancy,
     fine_enough,
@@ -35,9 +36,9 @@ from gridbayes.numerics.lattice import MAX_DIMENSIONS
 from gridbayes.numerics.newton import Maxima
 
 ASTRAY = 0.3  # in log density: a surrogate so far out has led the sample where it was never tested
-# The work of one θ, in all and for each row. Past both, as with a fine rule for several effects of
+# The work of one θ, in all and for each row. Past both, as with a fine rule for three effects of
 # each label, the strict targets are out of reach, and a Laplace approximation is far quicker.
-SLOW, SLOW_A_ROW = 3e7, 1000
+SLOW, SLOW_A_ROW = 5e5, 1500
 
 
 def solve_nested(
@@ -113,7 +114,7 @@ def _prepared(block: Block, integral: Integral) -> tuple[Integral, Maxima | None
     if not (maxima and maxima.converged[0]):
         return integral, None
     mode = distinct(maxima)[0]
-    integral.learn(around_mode(density, mode, diagonals=marginal.dimensions <= MAX_DIMENSIONS)[1])
+    integral.learn(across_mode(density, mode))
     return fine_enough(block, integral, *around_mode(density, mode)), maxima
 
 

@@ -23,7 +23,7 @@ from gridbayes.numerics.resampling import inclusion_chances, systematic, thin
 
 POINTS_PER_TERM = 3  # fewer would let calibration add more noise than it removes
 POINTS_PER_TERM_UNSIGNED = 24  # with so many, hardly any weight comes out negative
-MAX_TERMS = 130  # more gain little, and every point of the whole sample pays for each
+MAX_TERMS = 330  # more gain little, and every point of the whole sample pays for each
 LINEAR = 4.0  # coordinates are linear in θ for this many sds, and logarithmic beyond
 LENGTH = 2.0  # sds along each axis, over which a function of θ is expected to change
 RIDGE = 1e-4  # the variance of its roughness, relative to that change

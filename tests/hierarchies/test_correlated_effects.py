@@ -1,0 +1,79 @@
+"""Correlated intercepts and slopes on the logit scale, against sums on a grid."""
+
+from functools import cache
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from scipy import special
+
+import gridbayes as gb
+from gridbayes.inference.nested import quadrature
+
+from .oracles import LEVELS, Grid, errors
+
+LABELS, TRIALS = 12, 6
+RNG = np.random.default_rng(4)
+EFFECTS = RNG.multivariate_normal([0, 0], [[1, 0.5], [0.5, 0.6]], LABELS)
+WINS = RNG.binomial(TRIALS, special.expit(EFFECTS.cumsum(axis=1)))  # [label, arm]
+DATA = {"g": np.repeat(np.arange(LABELS), 2), "x": [0, 1] * LABELS, "k": WINS.ravel()}
+SHARED = "s ~ HalfNormal(1); t ~ HalfNormal(1); rho ~ Uniform(-1, 1)"
+FORMS = {
+    "centred": "a[g] ~ Normal(0, s); b[g] ~ Normal(rho * t / s * a[g], t * sqrt(1 - rho**2))",
+    "non-centred": "a[g] = s * u[g]; b[g] = t * (rho * u[g] + sqrt(1 - rho**2) * v[g]); "
+    "u[g] ~ Normal(0, 1); v[g] ~ Normal(0, 1)",
+}
+
+
+def fit(form):
+    model = f"k ~ Binomial({TRIALS}, logistic(a[g] + b[g] * x)); {FORMS[form]}; {SHARED}"
+    return gb.fit(model.replace("; ", "\n"), DATA)
+
+
+def integrals(s, t, rho, of=lambda slope: 1):
+    """[label, point]: of each label's likelihood times a function of its slope, over the prior."""
+    z = np.linspace(-5.4, 5.4, 37)
+    weights, sums = special.softmax(-z * z / 2), 0
+    for u, weight in zip(z, weights, strict=True):
+        slope = t * (rho * u + np.sqrt(1 - rho**2) * z[:, None])
+        first, second = (
+            np.array([p**k * (1 - p) ** (TRIALS - k) for k in range(TRIALS + 1)])
+            for p in (special.expit(s * u), special.expit(s * u + slope))
+        )
+        sums += weight * first[WINS[:, 0]] * (weights @ (second * of(slope)))[WINS[:, 1]]
+    return sums
+
+
+@cache
+def by_brute_force():
+    def log_density(s, t, rho):
+        return np.log(integrals(s, t, rho)).sum(axis=0) - (s * s + t * t) / 2
+
+    grid = Grid(log_density, 20, s=(0, 5), t=(0, 5), rho=(-1, 1))
+    mass, *moments = (integrals(*grid.points, lambda b, k=k: b**k) for k in range(3))
+    means, squares = (each / mass @ grid.weights for each in moments)
+    slopes = zip(means, np.sqrt(squares - means**2), strict=True)
+    truths = grid.figures() | {f"b[{g}]": {"mean": m, "sd": sd} for g, (m, sd) in enumerate(slopes)}
+    constants = np.log(special.comb(TRIALS, WINS)).sum() - np.log(np.pi)
+    return truths, grid.log_evidence + constants
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_they_meet_the_strict_targets(form):
+    post, (truths, log_evidence) = fit(form), by_brute_force()
+    assert post.error < 3e-3
+    for (name, figure), error in errors(post, truths).items():
+        assert error < (3e-3 if figure in LEVELS else 1e-3), (name, figure)
+    assert post.log_evidence == pytest.approx(log_evidence, abs=1e-3)
+
+
+def test_the_search_for_nodes_starts_from_the_correlated_prior():
+    place, searches, steps = quadrature.place, [], []
+
+    def placing(f, start, *args):
+        searches.append(start[1].shape[-1])
+        return place(lambda u, points: steps.append(len(points)) or f(u, points), start, *args)
+
+    with patch.object(quadrature, "place", placing):
+        fit("centred")
+    assert sum(steps) < 1.5 * sum(searches)
