@@ -68,7 +68,7 @@ class Polynomial:
     ceiling: tuple[Array, Array]  # distances, and the most that it may be there
 
     def at(self, u: Array) -> Array:
-        return self.with_upper_bound(u)[0]
+        return np.asarray(self.with_upper_bound(u)[0])
 
     def with_upper_bound(self, u: Array) -> Array:
         """Its height, and the most that the truth may be.

@@ -219,13 +219,13 @@ class Estimand:
 
     @cached_property
     def _from_its_block(self) -> Summary | None:
-        """A contrast or an odds ratio in a sampled large block, which has control variates."""
+        """A contrast or an odds ratio in a large block, which can do better than a plain sample."""
         blocks, used = self.fitted.involved(self.formula), names(self.formula)
         rules = [rule_of(part.op) for part in parts(self.formula) if part.args]
         # Only the outermost may be a link: an inner one could hide a rare, huge value.
         inner = rules[1:] if rules and rules[0].link else rules
         gentle = all(rule.linear and not (rule.rests or rule.grows_fast) for rule in inner)
-        if len(blocks) != 1 or blocks[0].tolerance == 1 or not gentle:
+        if len(blocks) != 1 or not gentle:
             return None
         if not used.isdisjoint(self.fitted.future) or self.undefined or self.highest_moment < 2:
             return None

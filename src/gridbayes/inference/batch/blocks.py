@@ -105,7 +105,7 @@ class LikeBlocks:
 
     def _search(self, given: Given) -> tuple[Maxima, Maxima, Array, Array]:
         """From the priors' centres, and again from wherever else a mode may be."""
-        centre, scale = given.start[..., 0].mT.copy()
+        centre, scale = (x[..., 0].T.copy() for x in (given.prior.centre, given.prior.scales))
         centre[self.cost[given.of.labels] > COSTLIEST[self.dimensions]] = np.nan
         first = climb(given, centre, np.minimum(scale, 1)[..., None] * np.eye(self.dimensions))
         flat = Labels(self._under_flat_priors, given.of.labels).given({}, 1)

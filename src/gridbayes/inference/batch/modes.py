@@ -61,7 +61,7 @@ def has_rival(given: Given, modes: Maxima, starts: Array) -> Array:
 
 def corners(given: Given) -> Array:
     """Starts one sd to either side of the centre of every prior."""
-    centre, scale = given.start[..., 0].mT
+    centre, scale = (x[..., 0].T for x in (given.prior.centre, given.prior.scales))
     signs = np.array(list(product([-1, 1], repeat=len(centre.T))))
     return np.asarray(centre + scale * signs[:, None])
 

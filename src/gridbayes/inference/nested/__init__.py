@@ -11,7 +11,7 @@ The inner integral, given θ:
 integral        what it must offer
 linear          the exact one, over Gaussian-linear coefficients
 effects         adaptive quadrature over one grouping's effects, for all its labels at once
-effect_draws    joint draws from that
+effect_draws    joint draws from that, and `effect_marginals` within one label
 quadrature      the labels' integrals, from their `integrand`, `rules`, `placement` and `sites`
 
 The inner parameters' figures:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.formula.program import evaluate
-from gridbayes.formula.tree import by_row, take_rows
+from gridbayes.formula.tree import by_row, names, take_rows
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested import rules
 from gridbayes.inference.nested.placement import ROUGHLY, Placement
@@ -25,21 +25,35 @@ if TYPE_CHECKING:
 
 
 class EffectSampler:
-    """Draws each label's effects in turn, from the inverse of each one's conditional table."""
+    """Draws each label's effects in turn, from the inverse of each one's conditional table.
+
+    Continuous effects that are not wanted stay integrated out.
+    """
 
     def __init__(self, integral: "QuadratureIntegral", wanted: Sequence[str]) -> None:
         self._integral, self._effects = integral, integral.effects
         labels = np.unique([self._effects.positions[name][1] for name in wanted])
         self._chunks = list(in_chunks(self._effects, labels))
-        self._each = len(self._effects.continuous) + bool(self._effects.discrete)
+        own, plates = self._effects.continuous, {self._effects.positions[n][0] for n in wanted}
+        needed = names(*(self._effects.formulas[node.name] for node in plates))
+        self._nodes = [node for node in self._effects.nodes if node in plates]
+        self._drawn = [name for name in own if name in needed]
+        self._order = sorted(range(len(own)), key=lambda j: own[j] not in needed)
+        self._each = len(self._drawn) + bool(self._effects.discrete)
         self.dimensions = self._each * len(labels)
         order = {label: i for i, label in enumerate(k for c in self._chunks for k in c.labels)}
         firsts = {name: self._each * order[self._effects.positions[name][1]] for name in wanted}
         self.coordinates: Mapping[str, range] = {
             name: range(i, i + self._each) for name, i in firsts.items()
         }
-        self.cost = integral.cost_of(self._chunks, len(rules.trapezoid(0).z) * self._each)
-        self.draw_cost = self.cost if len(self._effects.continuous) > 1 else 10 * self.dimensions
+        self.cost = integral.cost_of(self._chunks, self._table_size(0) * self._each)
+        self.size = max(integral.size_of(chunk, self._table_size(0)) for chunk in self._chunks)
+        later = sum(map(self._table_size, range(1, len(self._drawn))))  # need a table for each draw
+        self.draw_cost = integral.cost_of(self._chunks, later) if later else 10 * self.dimensions
+
+    def _table_size(self, step: int) -> int:
+        others = rules.rule(self._integral.across, max(len(self._order) - 1 - step, 0))
+        return len(rules.trapezoid(0).z) * len(others.log_weights)
 
     def __call__(self, point: Point, normal: Array) -> dict[str, Array]:
         (_, n, draws), values = normal.shape, dict[str, Array]()
@@ -49,22 +63,22 @@ class EffectSampler:
 
     def weighted(self, point: Point, normal: Array) -> tuple[dict[str, Array], Array]:
         """A table is too rough in its tails, so effects come from a heavy-tailed Laplace fit."""
-        own, n, values = self._effects.continuous, normal.shape[1], dict[str, Array]()
+        own, n, values = self._drawn, normal.shape[1], dict[str, Array]()
         log_weights = np.zeros(n)
         for chunk, z in self._by_chunk(normal[..., None]):
             variables = self._discrete(given := chunk.given(point, n), z[-1])[1]
             if own:
                 given = given.fixing(np.array([*variables.values()]))
-                placement, z = given.placed()[0], z[: len(own), ..., 0]
-                steps = np.einsum("qkln,kln->qln", placement.basis, rules.trapezoid(0).stretch(z))
-                u, (nodes, logs) = (
-                    placement.centre + steps,
-                    rules.rule(self._integral.level, len(z)),
+                whole, z = given.placed()[0].triangular(self._order), z[: len(own), ..., 0]
+                steps = whole.basis[:, : len(own)] * rules.trapezoid(0).stretch(z)
+                rest = Placement(whole.centre + steps.sum(axis=1), whole.basis[:, len(own) :])
+                part, total = (
+                    given.log_sum(each, *rules.rule(self._integral.level, each.basis.shape[1]))
+                    for each in (rest, whole)
                 )
-                shares = given(u[:, None]) - given.log_sum(placement, nodes, logs)
                 slopes = np.log(np.cosh(z / rules.BEND)) + (z * z + np.log(2 * np.pi)) / 2
-                log_weights += (shares[0] + slopes.sum(axis=0)).sum(axis=0)
-                variables |= zip(own, u, strict=True)
+                log_weights += (part - total + slopes.sum(axis=0)).sum(axis=0)
+                variables |= zip(own, rest.centre[self._order], strict=False)
             values |= self._members(chunk, point, variables, 1)
         return {name: x.ravel() for name, x in values.items()}, log_weights
 
@@ -80,7 +94,7 @@ class EffectSampler:
         """Each member [N, draw], from its plate's variables [label, N × draw]."""
         inputs, values = {name: x[:, None] for name, x in point.items()}, dict[str, Array]()
         own = {name: x.reshape(len(x), -1, draws) for name, x in variables.items()}
-        for node in self._effects.nodes:
+        for node in self._nodes:
             formula, labels = self._effects.formulas[node.name], chunk.labels.tolist()
             if by_row(formula):  # its bounds differ by label
                 each = (inputs | {name: x[i] for name, x in own.items()} for i in count())
@@ -105,7 +119,7 @@ class EffectSampler:
 
     def _draw(self, given: Given, scores: Array) -> dict[str, Array]:
         """Each variable [label, N × draw], from normal scores[step, label, N, draw]."""
-        (picks, variables), own = self._discrete(given, scores[-1]), self._effects.continuous
+        (picks, variables), own = self._discrete(given, scores[-1]), self._drawn
         if not own:
             return variables
         each, picks = self._integral.each_candidate(given), picks.reshape(len(picks), -1)
@@ -116,22 +130,17 @@ class EffectSampler:
 
     def _continuous(self, given: Given, scores: Array) -> Array:
         """[effect, label, N × draw]"""
-        effects, (_, labels, n, draws) = self._effects, scores.shape
-        by_draw, rule_levels = (
-            np.repeat(np.arange(n), draws),
-            (self._integral.table, self._integral.across),
-        )
-        placement = given.placed(settled=ROUGHLY)[0].triangular(
-            list(range(len(effects.continuous)))
-        )
-        for j in range(len(effects.continuous)):
-            table = given.tabulated(placement, j, rule_levels)
+        (_, labels, n, draws), drawn = scores.shape, self._order[: len(self._drawn)]
+        by_draw, axes = np.repeat(np.arange(n), draws), np.eye(len(self._order))[..., None, None]
+        placement = given.placed(settled=ROUGHLY)[0].triangular(self._order)
+        for j, axis in enumerate(axes[drawn]):
+            table = given.tabulated(placement, axis, (self._integral.table, self._integral.across))
             if table.p.shape[-1] < n * draws:  # so far, one table has served all of a θ's draws
                 z = table.standard_quantiles(scores[j])
                 placement = placement.take(by_draw)
-                given = given.at(by_draw) if len(effects.continuous) > 1 else given
+                given = given.at(by_draw) if len(drawn) > 1 else given
             else:
                 z = table.standard_quantiles(scores[j].reshape(labels, -1, 1))
             centre = placement.centre + placement.basis[:, 0] * z.reshape(labels, -1)
             placement = Placement(centre, placement.basis[:, 1:])
-        return placement.centre
+        return placement.centre[drawn]

@@ -9,20 +9,15 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.errors import FitError, ImproperError
-from gridbayes.formula.program import Program
-from gridbayes.formula.tree import Value, add, arrays, names, parts
-from gridbayes.inference.latent import Point, on_rows
+from gridbayes.formula.tree import Value, arrays, names, parts
+from gridbayes.inference.latent import Point
 from gridbayes.inference.nested import rules
 from gridbayes.inference.nested.conditionals import (
-    Conditionals,
-    DiscreteConditionals,
     Marginals,
-    MixedConditionals,
-    TabulatedConditionals,
-    linked,
 )
 from gridbayes.inference.nested.effect_draws import EffectSampler
-from gridbayes.inference.nested.placement import ROUGHLY, Placement
+from gridbayes.inference.nested.effect_marginals import effect_marginals
+from gridbayes.inference.nested.placement import Placement
 from gridbayes.inference.nested.quadrature import (
     FIRST_LEVEL,
     MAX_CANDIDATES,
@@ -86,9 +81,9 @@ class QuadratureIntegral:
 
     @property
     def size(self) -> int:
-        return max(self._size_of(chunk, self._nodes(self.level)) for chunk in self._chunks)
+        return max(self.size_of(chunk, self._nodes(self.level)) for chunk in self._chunks)
 
-    def _size_of(self, chunk: Labels, nodes: int) -> int:
+    def size_of(self, chunk: Labels, nodes: int) -> int:
         """Rows are taken a few nodes at a time."""
         return combinations(self.nodes, self.level) * (
             nodes * len(chunk.labels) // 2 + 2 * chunk.integrand.rows
@@ -238,52 +233,7 @@ class QuadratureIntegral:
         return distinct_rows([kinds, *arrays(expanded)])
 
     def marginals(self, formula: Value, rows: int) -> Marginals | None:
-        effects = self.effects
-        expanded, labels = effects.expand(formula, rows)
-        # Beside a continuous effect, discrete ones only choose its offset and its slope.
-        unknowns = names(expanded).intersection(effects.continuous) or effects.names
-        if (labels < 0).any() or not (found := linked(expanded, unknowns)):
-            return None
-        terms, link = found
-        if len(used := names(*(term.leaf for term in terms if term.leaf))) != 1:
-            return None
-        (name,), (distinct, codes) = used, np.unique(labels, return_inverse=True)
-        line = [add([t.data * t.factor for t in terms if bool(t.leaf) == k]) for k in (False, True)]
-        programs, chunk = list(map(Program, line)), effects.of_labels(distinct)
-        options = dict(
-            zip((n.name for n in effects.discrete), candidates(effects, self.level), strict=True)
-        )
-
-        def line_at(point: Point, candidate: int) -> list[Array]:
-            inputs = {**point, **{k: x[[candidate]] for k, x in options.items()}}
-            return [on_rows(f(inputs), value).T for f, value in zip(programs, line, strict=True)]
-
-        def discrete(point: Point, n: int, level: int) -> Conditionals:
-            (offset, slope), shares = line_at(point, 0), self.shares(chunk.given(point, n))
-            return DiscreteConditionals(
-                offset + slope * options[name][:, None, None], shares[:, codes]
-            )
-
-        def continuous(point: Point, n: int, level: int) -> Conditionals:
-            given, j, parts = chunk.given(point, n), effects.continuous.index(name), []
-            order = [j, *np.delete(np.arange(len(effects.continuous)), j)]
-            for candidate, each in enumerate(self.each_candidate(given)):
-                placement = each.placed(settled=ROUGHLY)[0].triangular(order)
-                of, (offset, slope) = (
-                    each.tabulated(placement, j, (level, self.across)),
-                    line_at(point, candidate),
-                )
-                centre, scale = offset + slope * of.centre[codes], slope * of.scale[codes]
-                parts.append(TabulatedConditionals(centre, scale, of.nodes, of.p[:, codes]))
-            self.table = max(self.table, level)
-            return MixedConditionals(parts, self.shares(given)[:, codes]) if options else parts[0]
-
-        others = rules.rule(self.across, max(len(effects.continuous) - 1, 0)).log_weights
-        nodes = len(rules.trapezoid(0).z) * len(others)
-        cost, size = self.cost_of([chunk], nodes), self._size_of(chunk, nodes)
-        if name in effects.continuous:
-            return Marginals(continuous, link, cost, size)
-        return None if names(*line) else Marginals(discrete, link, cost, size)
+        return effect_marginals(self, formula, rows)
 
     def sampler(self, names: Sequence[str]) -> EffectSampler:
         return EffectSampler(self, names)

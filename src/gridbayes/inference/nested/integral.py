@@ -88,6 +88,7 @@ class Sampler(Protocol):
     dimensions: int
     cost: int  # of one θ
     draw_cost: int
+    size: int  # the numbers that one θ holds at once, before its draws
     coordinates: Mapping[str, range]  # of each parameter: those that only its own label has
 
     def __call__(self, point: Point, normal: Array) -> dict[str, Array]:

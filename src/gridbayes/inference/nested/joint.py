@@ -23,6 +23,7 @@ from gridbayes.numerics.threads import in_order
 
 MAX_WORK = 1.5e9  # row evaluations for a sample; a few seconds
 DRAWS = 64  # for each value of θ, at first: enough for a lattice of their own, and cheaper than θ
+TRIFLING = 2**14  # row evaluations; draws that cost more than this and their θ get more θ instead
 RECENT, MAX_KEPT = 6, 2**22  # samples that are kept, and the numbers in each
 STREAMS = 2  # that are kept: a pilot's, and the one that follows
 BEFORE_FINER = 2  # doublings, after which what error is left may be that of θ's own sample
@@ -67,7 +68,8 @@ class JointSamples:
             yield sample
             n *= 2
             costly = REPLICATES * n * (sampler.cost / draws + sampler.draw_cost) > MAX_WORK
-            draws *= 2 if draws < n // 256 and (costly or 4 * draws**2 < n) else 1
+            cheap = 2 * draws * sampler.draw_cost < max(sampler.cost, TRIFLING)
+            draws *= 2 if cheap and draws < n // 256 and (costly or 4 * draws**2 < n) else 1
             work = REPLICATES * n * (sampler.cost / draws + sampler.draw_cost)
             if REPLICATES * n * len(inner) > MAX_HELD or work > 2 * MAX_WORK:
                 return
@@ -93,7 +95,7 @@ def draws_given(sampler: Sampler, point: Point, normal: Array) -> dict[str, Arra
         with np.errstate(all="ignore"):
             return sampler(batch[0], normal[:, batch[1]])
 
-    cost = sampler.cost + sampler.draw_cost * normal.shape[2]
-    pieces = list(batches(point, normal.shape[1], cost))
+    size = sampler.size + min(sampler.draw_cost, sampler.size + len(normal)) * normal.shape[2]
+    pieces = list(batches(point, normal.shape[1], size))
     parts = list(in_order(run, pieces, parallel=True))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

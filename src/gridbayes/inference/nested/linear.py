@@ -272,7 +272,7 @@ class LinearSampler:
         self._shared = min(layout.P + own * self._few, len(wanted))
         self.dimensions = self._shared + own * (not self._few)
         self.cost = integral.cost + len(wanted) * (1 + layout.P)
-        self.draw_cost = 3 * self.dimensions
+        self.size, self.draw_cost = self.cost, 3 * self.dimensions
         self.coordinates: Mapping[str, range] = {
             name: range(first := self._shared + layout.q * int(i), first + layout.q)
             for (members, _), design in zip(groups, self._designs, strict=True)

@@ -45,6 +45,16 @@ class Placement(NamedTuple):
     def take(self, points: Array) -> "Placement":
         return Placement(self.centre[..., points], self.basis[..., points])
 
+    def along(self, slopes: Array) -> "Placement":
+        """The same ellipsoids, such that only the first direction moves Σ slopes[q, ...] × u."""
+        if self.basis.shape[1] == 1:
+            return self
+        normal = (slopes[:, None] * self.basis).sum(axis=0)  # of a Householder reflection
+        normal /= np.linalg.norm(normal, axis=0) + 1e-300
+        normal[0] += np.copysign(1, normal[0])
+        parts = (self.basis * normal).sum(axis=1) * (2 / np.square(normal).sum(axis=0))
+        return Placement(self.centre, self.basis - parts[:, None] * normal)
+
     def triangular(self, order: list[int]) -> "Placement":
         """The same ellipsoids, such that direction j moves no effect before `order[j]`."""
         basis = self.basis[order]

@@ -239,9 +239,9 @@ class Given:
         return logs
 
     def tabulated(
-        self, placement: Placement, effect: int, levels: tuple[int, int]
+        self, placement: Placement, slopes: Array, levels: tuple[int, int]
     ) -> TabulatedConditionals:
-        """The distribution along the placement's first direction, which is that of one effect.
+        """The distribution of Σ slopes[q, ...] × u, which only the first direction may move.
 
         `levels` are those of the table, and of the rule for the other directions.
         """
@@ -255,7 +255,10 @@ class Given:
         np.exp(p, out=p)  # in double precision, since a link can make much of a far tail
         p = p.reshape(len(line.z), -1, *p.shape[1:]).sum(axis=1) if len(log_weights) > 1 else p
         p /= np.maximum(p.sum(axis=0), 1e-300)
-        return TabulatedConditionals(placement.centre[effect], placement.basis[effect, 0], line, p)
+        centre, scale = (
+            (slopes * x).sum(axis=0) for x in (placement.centre, placement.basis[:, 0])
+        )
+        return TabulatedConditionals(centre, scale, line, p)
 
 
 def candidates(effects: Effects, level: int) -> Array:
