@@ -23,7 +23,6 @@ from gridbayes.numerics.threads import in_order
 
 MAX_WORK = 1.5e9  # row evaluations for a sample; a few seconds
 DRAWS = 64  # for each value of θ, at first: enough for a lattice of their own, and cheaper than θ
-TRIFLING = 2**14  # row evaluations; draws that cost more than this and their θ get more θ instead
 RECENT, MAX_KEPT = 6, 2**22  # samples that are kept, and the numbers in each
 STREAMS = 2  # that are kept: a pilot's, and the one that follows
 BEFORE_FINER = 2  # doublings, after which what error is left may be that of θ's own sample
@@ -68,8 +67,7 @@ class JointSamples:
             yield sample
             n *= 2
             costly = REPLICATES * n * (sampler.cost / draws + sampler.draw_cost) > MAX_WORK
-            cheap = 2 * draws * sampler.draw_cost < max(sampler.cost, TRIFLING)
-            draws *= 2 if cheap and draws < n // 256 and (costly or 4 * draws**2 < n) else 1
+            draws *= 2 if draws < n // 256 and (costly or 4 * draws**2 < n) else 1
             work = REPLICATES * n * (sampler.cost / draws + sampler.draw_cost)
             if REPLICATES * n * len(inner) > MAX_HELD or work > 2 * MAX_WORK:
                 return
