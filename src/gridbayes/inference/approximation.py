@@ -93,9 +93,12 @@ class Marginalising(Protocol):
         """At least these parameters, by normal scores; None if that is too costly."""
 
     def refinements(
-        self, names: Set[str], coarse: int = 1, focus: Sequence[Value] = ()
+        self, names: Set[str], coarse: int = 1, focus: Sequence[Value] = (), apart: bool = False
     ) -> Iterator[WeightedSample]:
-        """As an approximation's, and at their best for the formulas in `focus`."""
+        """As an approximation's, and at their best for the formulas in `focus`.
+
+        If their rows are asked about `apart`, each is right by itself, and perhaps not together.
+        """
 
     def reductions(
         self, op: Operation, formulas: Sequence[Value], beside: Set[str]
@@ -117,9 +120,10 @@ def refinements_for(
     names: Set[str],
     coarse: int = 1,
     held: bool = True,
+    apart: bool = False,
 ) -> Iterator[WeightedSample]:
     """If they are to be `held` whole, they end before they are too large for that."""
     if not isinstance(of, Marginalising):
         return of.refinements(names, coarse)
-    samples = of.refinements(names, coarse, formulas)
+    samples = of.refinements(names, coarse, formulas, apart)
     return takewhile(lambda s: not held or s.p.size * len(names) <= MAX_HELD, samples)

@@ -164,27 +164,31 @@ class Fitted:
         return Accuracy(allowed, WIDE_MARGIN if wide else MARGIN)
 
     def refinements(
-        self, *formulas: Value, coarse: int = 1, skip: int = 0
+        self, *formulas: Value, coarse: int = 1, skip: int = 0, apart: bool = False
     ) -> Iterator[WeightedSample]:
         """Samples of the formulas' variables, each about twice the last, up to the budget.
 
         A smooth question may start `coarse` times smaller than the fit, and one that has seen the
-        first few samples may `skip` them.
+        first few samples may `skip` them. One that takes the formulas' rows `apart` may get samples
+        that are right only for one row at a time.
         """
         used, expanded = names(*formulas), list(map(self.expanded, formulas))
-        for sample in self._joint(expanded, coarse, skip):
+        for sample in self._joint(expanded, coarse, skip, apart):
             future = used & self.future.keys()
             outcomes = {name: evaluate(self._inversions[name], sample.values) for name in future}
             yield WeightedSample({**sample.values, **outcomes}, sample.p) if future else sample
             if 2 * sample.p.size * len(formulas) > MAX_NUMBERS:
                 return
 
-    def _joint(self, formulas: list[Value], coarse: int, skip: int) -> Iterator[WeightedSample]:
+    def _joint(
+        self, formulas: list[Value], coarse: int, skip: int, apart: bool
+    ) -> Iterator[WeightedSample]:
         used, blocks = names(*formulas), self.involved(*formulas)
         scores = sorted(used - self.approximation_of.keys())
         if len(blocks) == 1:
             own = used.difference(scores)
-            for sample in islice(refinements_for(formulas, blocks[0], own, coarse), skip, None):
+            samples = refinements_for(formulas, blocks[0], own, coarse, apart=apart)
+            for sample in islice(samples, skip, None):
                 if scores and sample.exact:
                     break
                 yield with_scores(sample, sorted(own), scores) if scores else sample

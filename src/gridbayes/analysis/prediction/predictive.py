@@ -176,7 +176,9 @@ class PosteriorPredictive:
         """The smaller samples are kept for the next figure."""
         kept = self._kept
         yield from kept
-        for sample in self.fitted.refinements(*self.of.values, coarse=self._coarse, skip=len(kept)):
+        for sample in self.fitted.refinements(
+            *self.of.values, coarse=self._coarse, skip=len(kept), apart=True
+        ):
             weighted = Points.of(sample, self.of.names)
             if weighted.p.size <= KEPT or not kept:
                 self._kept = kept = (*kept, weighted)

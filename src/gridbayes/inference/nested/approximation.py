@@ -84,12 +84,12 @@ class NestedApproximation:
         return self._outer.highest_moment(size, self._integral.cost, proven)
 
     def refinements(
-        self, names: Set[str], coarse: int = 1, focus: Sequence[Value] = ()
+        self, names: Set[str], coarse: int = 1, focus: Sequence[Value] = (), apart: bool = False
     ) -> Iterator[WeightedSample]:
         if not (inner := sorted(self._inner & names)):
             yield from self._outer.approximation.refinements(names, coarse)
             return
-        yield from self._joint.refinements(inner, coarse, focus)
+        yield from self._joint.refinements(inner, coarse, focus, apart)
 
     def reductions(
         self, op: Operation, formulas: Sequence[Value], beside: Set[str]

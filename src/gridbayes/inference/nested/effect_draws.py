@@ -27,10 +27,13 @@ if TYPE_CHECKING:
 class EffectSampler:
     """Draws each label's effects in turn, from the inverse of each one's conditional table.
 
-    Continuous effects that are not wanted stay integrated out.
+    Continuous effects that are not wanted stay integrated out. If they are `comonotonic`, all the
+    labels share their scores: each is right by itself, and needs a lattice in few dimensions.
     """
 
-    def __init__(self, integral: "QuadratureIntegral", wanted: Sequence[str]) -> None:
+    def __init__(
+        self, integral: "QuadratureIntegral", wanted: Sequence[str], comonotonic: bool
+    ) -> None:
         self._integral, self._effects = integral, integral.effects
         labels = np.unique([self._effects.positions[name][1] for name in wanted])
         self._chunks = list(in_chunks(self._effects, labels))
@@ -40,16 +43,22 @@ class EffectSampler:
         self._drawn = [name for name in own if name in needed]
         self._order = sorted(range(len(own)), key=lambda j: own[j] not in needed)
         self._each = len(self._drawn) + bool(self._effects.discrete)
-        self.dimensions = self._each * len(labels)
+        self._labels = len(labels)
+        self.dimensions = self._each * (1 if comonotonic else len(labels))
         order = {label: i for i, label in enumerate(k for c in self._chunks for k in c.labels)}
-        firsts = {name: self._each * order[self._effects.positions[name][1]] for name in wanted}
+        firsts = {
+            name: self._each * order[self._effects.positions[name][1]] % self.dimensions
+            for name in wanted
+        }
         self.coordinates: Mapping[str, range] = {
             name: range(i, i + self._each) for name, i in firsts.items()
         }
         self.cost = integral.cost_of(self._chunks, self._table_size(0) * self._each)
         self.size = max(integral.size_of(chunk, self._table_size(0)) for chunk in self._chunks)
         later = sum(map(self._table_size, range(1, len(self._drawn))))  # need a table for each draw
-        self.draw_cost = integral.cost_of(self._chunks, later) if later else 10 * self.dimensions
+        self.draw_cost = (
+            integral.cost_of(self._chunks, later) if later else 10 * self._each * len(labels)
+        )
 
     def _table_size(self, step: int) -> int:
         others = rules.rule(self._integral.across, max(len(self._order) - 1 - step, 0))
@@ -86,6 +95,7 @@ class EffectSampler:
         """Each chunk with its own coordinates, as [step, label, N, draw]."""
         ends = np.cumsum([len(chunk.labels) for chunk in self._chunks])[:-1]
         by_step = normal.reshape(-1, self._each, *normal.shape[1:]).swapaxes(0, 1)
+        by_step = np.broadcast_to(by_step, (self._each, self._labels, *normal.shape[1:]))
         return zip(self._chunks, np.split(by_step, ends, axis=1), strict=True)
 
     def _members(

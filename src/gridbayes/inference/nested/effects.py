@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise, product
 
 import numpy as np
@@ -235,5 +235,7 @@ class QuadratureIntegral:
     def marginals(self, formula: Value, rows: int) -> Marginals | None:
         return effect_marginals(self, formula, rows)
 
-    def sampler(self, names: Sequence[str]) -> EffectSampler:
-        return EffectSampler(self, names)
+    def sampler(self, names: Sequence[str], apart: Sequence[Value] = ()) -> EffectSampler:
+        rows = max(map(len, arrays(*apart)), default=1)
+        labels = self.effects.expand(reduce(np.maximum, apart, 0.0), rows)[1]
+        return EffectSampler(self, names, comonotonic=bool((labels >= 0).all()))

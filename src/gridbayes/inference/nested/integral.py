@@ -79,7 +79,8 @@ class Integral(Protocol):
     def marginals(self, formula: Value, rows: int) -> Marginals | None:
         """None unless each row is a monotone function of a linear predictor within one label."""
 
-    def sampler(self, names: Sequence[str]) -> "Sampler": ...
+    def sampler(self, names: Sequence[str], apart: Sequence[Value] = ()) -> "Sampler":
+        """If given formulas `apart`, its draws need be right only for one row of them at a time."""
 
 
 class Sampler(Protocol):

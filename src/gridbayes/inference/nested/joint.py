@@ -41,14 +41,15 @@ class JointSamples:
         return vars(self) | {"_recent": {}, "_streams": {}}
 
     def refinements(
-        self, inner: list[str], coarse: int, focus: Sequence[Value]
+        self, inner: list[str], coarse: int, focus: Sequence[Value], apart: bool
     ) -> Iterator[WeightedSample]:
-        sampler, room = self._integral.sampler(inner), MAX_HELD // 8 // REPLICATES // len(inner)
+        sampler = self._integral.sampler(inner, focus if apart else ())
+        room = MAX_HELD // 8 // REPLICATES // len(inner)
         n = max(min(FIRST_POINTS, 1 << room.bit_length()) // coarse, 16)
         active = active_subspace(sampler, self._outer.points(TYPICAL)[1], focus) if focus else None
         if active is not None or sampler.dimensions <= MAX_DIMENSIONS:
             return self._held(sampler, inner, n, active)
-        if (key := (n, *inner)) not in self._streams:
+        if (key := (n, sampler.dimensions, *inner)) not in self._streams:
             stream = tee(stages(sampler, self._outer.points, inner, n), 1)[0]
             self._streams = dict([*self._streams.items(), (key, stream)][-STREAMS:])
         return growing(copy(self._streams[key]))
@@ -59,7 +60,14 @@ class JointSamples:
         draws = int(np.clip(n // 64, 1, DRAWS))
         for turn in count():
             level = max(turn - BEFORE_FINER, 0) // 2
-            key = tuple(inner), n, draws, level, active is not None and active.tobytes()
+            key = (
+                tuple(inner),
+                sampler.dimensions,
+                n,
+                draws,
+                level,
+                active is not None and active.tobytes(),
+            )
             sample = self._recent.pop(key, None)
             sample = sample or self._sample(sampler, n // draws, level, draws, active)
             if sample.p.size * len(sample.values) <= MAX_KEPT:
@@ -93,7 +101,11 @@ def draws_given(sampler: Sampler, point: Point, normal: Array) -> dict[str, Arra
         with np.errstate(all="ignore"):
             return sampler(batch[0], normal[:, batch[1]])
 
-    size = sampler.size + min(sampler.draw_cost, sampler.size + len(normal)) * normal.shape[2]
+    size = (
+        sampler.size
+        + min(sampler.draw_cost, sampler.size + len(sampler.coordinates) + len(normal))
+        * normal.shape[2]
+    )
     pieces = list(batches(point, normal.shape[1], size))
     parts = list(in_order(run, pieces, parallel=True))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

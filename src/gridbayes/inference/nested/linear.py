@@ -237,7 +237,7 @@ class LinearIntegral:
         cost = self.cost + rows * (1 + self.layout.P)
         return Marginals(conditionals, found[1], cost, size=cost)
 
-    def sampler(self, names: Sequence[str]) -> "LinearSampler":
+    def sampler(self, names: Sequence[str], apart: Sequence[Value] = ()) -> "LinearSampler":
         return LinearSampler(self, names)
 
 

@@ -81,7 +81,7 @@ class Population:
     def independent(self, size: int) -> tuple[Array, Point]:
         """Weights [replicate, i], none negative, on about `size` of each replicate's own points."""
         if size not in self._independent:  # several checks ask for the same
-            self._independent = {size: self._drawn_apart(size)}
+            self._independent[size] = self._drawn_apart(size)
         return self._independent[size]
 
     def _drawn_apart(self, size: int) -> tuple[Array, Point]:
