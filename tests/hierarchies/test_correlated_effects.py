@@ -25,13 +25,14 @@ FORMS = {
 }
 
 
+@cache
 def fit(form):
     model = f"k ~ Binomial({TRIALS}, logistic(a[g] + b[g] * x)); {FORMS[form]}; {SHARED}"
     return gb.fit(model.replace("; ", "\n"), DATA)
 
 
-def integrals(s, t, rho, of=lambda slope: 1):
-    """[label, point]: of each label's likelihood times a function of its slope, over the prior."""
+def integrals(s, t, rho, of=lambda intercept, slope: 1):
+    """[label, point]: of each label's likelihood times a function of its effects, over the prior."""
     z = np.linspace(-5.4, 5.4, 37)
     weights, sums = special.softmax(-z * z / 2), 0
     for u, weight in zip(z, weights, strict=True):
@@ -40,18 +41,27 @@ def integrals(s, t, rho, of=lambda slope: 1):
             np.array([p**k * (1 - p) ** (TRIALS - k) for k in range(TRIALS + 1)])
             for p in (special.expit(s * u), special.expit(s * u + slope))
         )
-        sums += weight * first[WINS[:, 0]] * (weights @ (second * of(slope)))[WINS[:, 1]]
+        sums += weight * first[WINS[:, 0]] * (weights @ (second * of(s * u, slope)))[WINS[:, 1]]
     return sums
 
 
 @cache
-def by_brute_force():
+def shared_grid():
     def log_density(s, t, rho):
         return np.log(integrals(s, t, rho)).sum(axis=0) - (s * s + t * t) / 2
 
-    grid = Grid(log_density, 20, s=(0, 5), t=(0, 5), rho=(-1, 1))
-    mass, *moments = (integrals(*grid.points, lambda b, k=k: b**k) for k in range(3))
-    means, squares = (each / mass @ grid.weights for each in moments)
+    return Grid(log_density, 20, s=(0, 5), t=(0, 5), rho=(-1, 1))
+
+
+def given_shared(of):
+    """[label, point]: the expectation of a function of each label's effects."""
+    return integrals(*shared_grid().points, of) / integrals(*shared_grid().points)
+
+
+@cache
+def by_brute_force():
+    grid = shared_grid()
+    means, squares = (given_shared(lambda _, b, k=k: b**k) @ grid.weights for k in (1, 2))
     slopes = zip(means, np.sqrt(squares - means**2), strict=True)
     truths = grid.figures() | {f"b[{g}]": {"mean": m, "sd": sd} for g, (m, sd) in enumerate(slopes)}
     constants = np.log(special.comb(TRIALS, WINS)).sum() - np.log(np.pi)
@@ -67,6 +77,38 @@ def test_they_meet_the_strict_targets(form):
     assert post.log_evidence == pytest.approx(log_evidence, abs=1e-3)
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_predictions_for_each_label(form):
+    predicted = fit(form).predict({"g": np.arange(LABELS), "x": np.full(LABELS, 2)})
+    p, square = (
+        given_shared(lambda a, b, k=k: special.expit(a + 2 * b) ** k) @ shared_grid().weights
+        for k in (1, 2)
+    )
+    sd = np.sqrt(TRIALS * (p - square) + TRIALS**2 * (square - p * p))
+    assert (abs(predicted.mean - TRIALS * p) < 1e-3 * sd).all()
+    assert predicted.sd == pytest.approx(sd, rel=1e-3)
+
+
+def test_a_contrast_of_slopes_with_the_intercepts_left_integrated_out():
+    weights, (mean, square) = (
+        shared_grid().weights,
+        (given_shared(lambda _, b, k=k: b**k) for k in (1, 2)),
+    )
+    gap = (mean[0] - mean[1]) @ weights
+    sd = np.sqrt((square[0] - 2 * mean[0] * mean[1] + square[1]) @ weights - gap**2)
+    found = fit("centred")["b[0] - b[1]"]
+    assert [found.mean, found.sd] == pytest.approx([gap, sd], abs=1e-3 * sd)
+
+
+def test_a_predicted_row_that_uses_two_labels_keeps_them_independent():
+    model = "k ~ Poisson(exp(a[g] * (1 - x) + x * (a[g] - a[0])))\na[g] ~ Normal(0, t)\nt ~ HalfNormal(1)"
+    post = gb.fit(model, DATA | {"x": np.zeros(2 * LABELS)})
+    predicted = post.predict({"g": [5], "x": [1]})
+    assert predicted.mean[0] == pytest.approx(
+        post["exp(a[5] - a[0])"].mean, abs=2e-3 * predicted.sd[0]
+    )
+
+
 def test_the_search_for_nodes_starts_from_the_correlated_prior():
     place, searches, steps = quadrature.place, [], []
 
@@ -75,5 +117,5 @@ def test_the_search_for_nodes_starts_from_the_correlated_prior():
         return place(lambda u, points: steps.append(len(points)) or f(u, points), start, *args)
 
     with patch.object(quadrature, "place", placing):
-        fit("centred")
+        fit.__wrapped__("centred")
     assert sum(steps) < 1.5 * sum(searches)

@@ -98,6 +98,7 @@ class Marginalising(Protocol):
         """As an approximation's, and at their best for the formulas in `focus`.
 
         If their rows are asked about `apart`, each is right by itself, and perhaps not together.
+        Some weights may then be negative.
         """
 
     def reductions(

@@ -155,7 +155,7 @@ class PosteriorPredictive:
     def _rough(self) -> tuple[Array, Array]:
         """A centre and a width for each row, from a few draws, to start from and to measure by."""
         sample, rng = next(self._refinements()), np.random.default_rng(0)
-        picks = systematic(sample.p[0], TRIALS)
+        picks = systematic(abs(sample.p[0]), TRIALS)
         draws = self.draw({name: x[0, picks] for name, x in sample.values.items()}, TRIALS, rng)
         low, centre, high = np.sort(draws, axis=1)[
             :, [TRIALS // 20 - 1, TRIALS // 2, -TRIALS // 20]

@@ -111,10 +111,10 @@ class Points:
     @classmethod
     def of(cls, sample: WeightedSample, names: frozenset[str]) -> "Points":
         p, *values = sample.flat(*map(Variable, sorted(names)))
-        order = np.argsort(-p, axis=1, kind="stable")[:, : (p > SLIGHT).sum(axis=1).max()]
+        order = np.argsort(-abs(p), axis=1, kind="stable")[:, : (abs(p) > SLIGHT).sum(axis=1).max()]
         kept, *picked = (np.take_along_axis(x, order, axis=1) for x in (p, *values))
         # A replicate with fewer points is padded with its likeliest, where formulas are defined.
-        picked = [np.where(kept > 0, x, x[:, :1]) for x in picked]
+        picked = [np.where(kept != 0, x, x[:, :1]) for x in picked]
         kept /= kept.sum(axis=1, keepdims=True)
         return cls(kept, dict(zip(sorted(names), picked, strict=True)))
 

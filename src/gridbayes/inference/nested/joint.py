@@ -13,6 +13,7 @@ from gridbayes.inference.approximation import MAX_HELD
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested.integral import Integral, Sampler, batches
 from gridbayes.inference.nested.outer import Outer
+from gridbayes.inference.nested.quadrature import MAX_EFFECTS
 from gridbayes.inference.nested.scores import active_subspace, scores
 from gridbayes.inference.nested.streaming import stages
 from gridbayes.inference.product import FIRST_POINTS
@@ -26,6 +27,7 @@ DRAWS = 64  # for each value of θ, at first: enough for a lattice of their own,
 RECENT, MAX_KEPT = 6, 2**22  # samples that are kept, and the numbers in each
 STREAMS = 2  # that are kept: a pilot's, and the one that follows
 BEFORE_FINER = 2  # doublings, after which what error is left may be that of θ's own sample
+FIRST_APART = 128  # values of θ in each replicate, where rows are asked about one at a time
 TYPICAL = 8  # values of θ in each replicate, at which formulas are probed
 
 
@@ -44,15 +46,26 @@ class JointSamples:
         self, inner: list[str], coarse: int, focus: Sequence[Value], apart: bool
     ) -> Iterator[WeightedSample]:
         sampler = self._integral.sampler(inner, focus if apart else ())
+        if apart and sampler.dimensions <= MAX_EFFECTS + 1:
+            return self._apart(sampler, len(inner))
         room = MAX_HELD // 8 // REPLICATES // len(inner)
         n = max(min(FIRST_POINTS, 1 << room.bit_length()) // coarse, 16)
         active = active_subspace(sampler, self._outer.points(TYPICAL)[1], focus) if focus else None
         if active is not None or sampler.dimensions <= MAX_DIMENSIONS:
             return self._held(sampler, inner, n, active)
-        if (key := (n, sampler.dimensions, *inner)) not in self._streams:
+        if (key := (n, *inner)) not in self._streams:
             stream = tee(stages(sampler, self._outer.points, inner, n), 1)[0]
             self._streams = dict([*self._streams.items(), (key, stream)][-STREAMS:])
         return growing(copy(self._streams[key]))
+
+    def _apart(self, sampler: Sampler, members: int) -> Iterator[WeightedSample]:
+        """In so few dimensions a θ's own small lattice is nearly exact, and θ's error leads."""
+        for turn in count():
+            size, draws = FIRST_APART << turn - turn // 3, 4 << sampler.dimensions + turn // 3
+            work = REPLICATES * size * (sampler.cost + draws * sampler.draw_cost)
+            if turn and (work > 2 * MAX_WORK or REPLICATES * size * draws * members > MAX_HELD):
+                return
+            yield self._sample(sampler, size, turn // 3, draws, None, signed=True)
 
     def _held(
         self, sampler: Sampler, inner: list[str], n: int, active: Array | None
@@ -60,14 +73,7 @@ class JointSamples:
         draws = int(np.clip(n // 64, 1, DRAWS))
         for turn in count():
             level = max(turn - BEFORE_FINER, 0) // 2
-            key = (
-                tuple(inner),
-                sampler.dimensions,
-                n,
-                draws,
-                level,
-                active is not None and active.tobytes(),
-            )
+            key = tuple(inner), n, draws, level, active is not None and active.tobytes()
             sample = self._recent.pop(key, None)
             sample = sample or self._sample(sampler, n // draws, level, draws, active)
             if sample.p.size * len(sample.values) <= MAX_KEPT:
@@ -81,10 +87,16 @@ class JointSamples:
                 return
 
     def _sample(
-        self, sampler: Sampler, size: int, level: int, draws: int, active: Array | None
+        self,
+        sampler: Sampler,
+        size: int,
+        level: int,
+        draws: int,
+        active: Array | None,
+        signed: bool = False,
     ) -> WeightedSample:
         """About `size` values of θ in each replicate, each with several evenly spread draws."""
-        weights, point = self._outer.points(size, level)
+        weights, point = self._outer.points(size, level, signed)
         draws *= max(1, 1 << (size // weights.shape[1]).bit_length() - 1)  # where θ has few values
         normal, spread = scores(weights.shape[1], draws, sampler.dimensions, active)
         values = draws_given(sampler, point, normal.reshape(len(normal), -1, draws))

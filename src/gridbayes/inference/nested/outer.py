@@ -56,7 +56,7 @@ class Outer:
             known.append(Population.of(sample, self.ranges))
         return known[level] if level < len(known) else None
 
-    def points(self, size: int, least: int = 0) -> tuple[Array, Point]:
+    def points(self, size: int, least: int = 0, signed: bool = False) -> tuple[Array, Point]:
         """Weights [replicate, point] and values of θ: so many in each replicate, if there are.
 
         They are only as accurate as the sample that they come from, whose level is `least` or more.
@@ -68,7 +68,7 @@ class Outer:
             if (enough and level >= least) or not self.population(level + 1):
                 break
         assert population
-        weights, point = population.independent(size)
+        weights, point = population.independent(size, signed)
         copies = REPLICATES // len(weights)
         return np.tile(weights, (copies, 1)), {k: np.tile(x, copies) for k, x in point.items()}
 

@@ -58,7 +58,7 @@ class Population:
         self._order = _along_a_curve(self._z)
         self.powers = lowest_terms(len(bounded), MAX_TERMS)
         self.replicates, self._moments = len(p), np.empty((len(p), 0))
-        self._independent: dict[int, tuple[Array, Point]] = {}
+        self._independent: dict[tuple[int, bool], tuple[Array, Point]] = {}
 
     @classmethod
     def of(cls, sample: WeightedSample, ranges: Mapping[str, Range]) -> "Population":
@@ -78,21 +78,27 @@ class Population:
         each = weights * (1 - chances + chances * self.replicates * own)
         return Subsample(self, index, chances, each, len(index) // POINTS_PER_TERM)
 
-    def independent(self, size: int) -> tuple[Array, Point]:
-        """Weights [replicate, i], none negative, on about `size` of each replicate's own points."""
-        if size not in self._independent:  # several checks ask for the same
-            self._independent[size] = self._drawn_apart(size)
-        return self._independent[size]
+    def independent(self, size: int, signed: bool = False) -> tuple[Array, Point]:
+        """Weights [replicate, i] on about `size` of each replicate's own points.
 
-    def _drawn_apart(self, size: int) -> tuple[Array, Point]:
+        If they are `signed`, they are calibrated far more closely, and some are negative.
+        """
+        if (size, signed) not in self._independent:  # many questions ask for the same
+            self._independent[size, signed] = self._drawn_apart(size, signed)
+        return self._independent[size, signed]
+
+    def _drawn_apart(self, size: int, signed: bool) -> tuple[Array, Point]:
+        per_term, least = (
+            (POINTS_PER_TERM + 1, -np.inf) if signed else (POINTS_PER_TERM_UNSIGNED, 0)
+        )
         index, weights = np.zeros((self.replicates, size), int), np.zeros((self.replicates, size))
         for r in range(self.replicates):
             order = self._order[self.replicate[self._order] == r]
             kept, chances = self._thinned(order, size, (r + 0.5) / self.replicates)
-            terms, plain = len(kept) // POINTS_PER_TERM_UNSIGNED, self.p[kept] / chances
+            terms, plain = len(kept) // per_term, self.p[kept] / chances
             few = Subsample(self, kept, chances, np.tile(plain, (self.replicates, 1)), terms)
             index[r], index[r, : len(kept)] = kept[plain.argmax()], kept
-            weights[r, : len(kept)] = np.maximum(few.weights[r], 0)
+            weights[r, : len(kept)] = np.maximum(few.weights[r], least)
         used = weights.any(axis=0)
         point = {name: x[index[:, used]].ravel() for name, x in self.values.items()}
         return weights[:, used] / weights.sum(axis=1, keepdims=True), point
