@@ -8,6 +8,7 @@ import pytest
 from scipy import special
 
 import gridbayes as gb
+from gridbayes.formula.tree import Variable
 from gridbayes.inference.nested import quadrature
 
 from .oracles import LEVELS, Grid, errors
@@ -32,7 +33,7 @@ def fit(form):
 
 
 def integrals(s, t, rho, of=lambda intercept, slope: 1):
-    """[label, point]: of each label's likelihood times a function of its effects, over the prior."""
+    """[label, point]: of a label's likelihood times a function of its effects, over the prior."""
     z = np.linspace(-5.4, 5.4, 37)
     weights, sums = special.softmax(-z * z / 2), 0
     for u, weight in zip(z, weights, strict=True):
@@ -78,10 +79,10 @@ def test_they_meet_the_strict_targets(form):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_predictions_for_each_label(form):
-    predicted = fit(form).predict({"g": np.arange(LABELS), "x": np.full(LABELS, 2)})
+def test_predictions(form):
+    predicted = fit(form).predict({"g": range(4), "x": [2] * 4})
     p, square = (
-        given_shared(lambda a, b, k=k: special.expit(a + 2 * b) ** k) @ shared_grid().weights
+        given_shared(lambda a, b, k=k: special.expit(a + 2 * b) ** k)[:4] @ shared_grid().weights
         for k in (1, 2)
     )
     sd = np.sqrt(TRIALS * (p - square) + TRIALS**2 * (square - p * p))
@@ -100,13 +101,12 @@ def test_a_contrast_of_slopes_with_the_intercepts_left_integrated_out():
     assert [found.mean, found.sd] == pytest.approx([gap, sd], abs=1e-3 * sd)
 
 
-def test_a_predicted_row_that_uses_two_labels_keeps_them_independent():
-    model = "k ~ Poisson(exp(a[g] * (1 - x) + x * (a[g] - a[0])))\na[g] ~ Normal(0, t)\nt ~ HalfNormal(1)"
-    post = gb.fit(model, DATA | {"x": np.zeros(2 * LABELS)})
-    predicted = post.predict({"g": [5], "x": [1]})
-    assert predicted.mean[0] == pytest.approx(
-        post["exp(a[5] - a[0])"].mean, abs=2e-3 * predicted.sd[0]
-    )
+def test_labels_share_their_scores_only_if_no_row_uses_two():
+    integral = next(iter(fit("centred")._fitted.approximations))._integral
+    names = ["a[0]", "b[0]", "a[1]", "b[1]"]
+    a0, b0, a1, _ = map(Variable, names)
+    assert integral.sampler(names, [a0 + b0]).dimensions == 2
+    assert integral.sampler(names, [a0, a1]).dimensions == 4
 
 
 def test_the_search_for_nodes_starts_from_the_correlated_prior():

@@ -27,7 +27,8 @@ DRAWS = 64  # for each value of θ, at first: enough for a lattice of their own,
 RECENT, MAX_KEPT = 6, 2**22  # samples that are kept, and the numbers in each
 STREAMS = 2  # that are kept: a pilot's, and the one that follows
 BEFORE_FINER = 2  # doublings, after which what error is left may be that of θ's own sample
-FIRST_APART = 128  # values of θ in each replicate, where rows are asked about one at a time
+FIRST_APART = 256  # values of θ in each replicate, where rows are asked about one at a time
+FINEST = 3  # doublings of θ's own sample, for those
 TYPICAL = 8  # values of θ in each replicate, at which formulas are probed
 
 
@@ -59,13 +60,13 @@ class JointSamples:
         return growing(copy(self._streams[key]))
 
     def _apart(self, sampler: Sampler, members: int) -> Iterator[WeightedSample]:
-        """In so few dimensions a θ's own small lattice is nearly exact, and θ's error leads."""
+        """In so few dimensions a θ's own small lattice is nearly exact. The two double in turn."""
         for turn in count():
-            size, draws = FIRST_APART << turn - turn // 3, 4 << sampler.dimensions + turn // 3
+            size, draws = FIRST_APART << (turn + 1) // 2, 8 << sampler.dimensions + turn // 2
             work = REPLICATES * size * (sampler.cost + draws * sampler.draw_cost)
             if turn and (work > 2 * MAX_WORK or REPLICATES * size * draws * members > MAX_HELD):
                 return
-            yield self._sample(sampler, size, turn // 3, draws, None, signed=True)
+            yield self._sample(sampler, size, min(turn, FINEST), draws, None, signed=True)
 
     def _held(
         self, sampler: Sampler, inner: list[str], n: int, active: Array | None
