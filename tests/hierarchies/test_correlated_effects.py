@@ -101,6 +101,19 @@ def test_a_contrast_of_slopes_with_the_intercepts_left_integrated_out():
     assert [found.mean, found.sd] == pytest.approx([gap, sd], abs=1e-3 * sd)
 
 
+def test_the_best_label_by_the_sum_of_its_effects():
+    model = fit("centred").model + "\naction pick[g]: a[g] + b[g]"
+    post = gb.fit(model, DATA)
+    decision, draws = post.decide(), post.sample(40_000)
+    payoffs = np.array([draws[f"a[{g}]"] + draws[f"b[{g}]"] for g in range(LABELS)])
+    exact = given_shared(np.add) @ shared_grid().weights
+    for g, action in enumerate(decision.actions[f"pick[{g}]"] for g in range(LABELS)):
+        assert action.expected_payoff == pytest.approx(exact[g], abs=1e-3 * payoffs[g].std())
+        assert action.p_best == pytest.approx(np.mean(payoffs.argmax(axis=0) == g), abs=0.01)
+    regrets = payoffs.max(axis=0) - payoffs[exact.argmax()]
+    assert decision.evpi == pytest.approx(regrets.mean(), abs=4 * regrets.std() / 200)
+
+
 def test_labels_share_their_scores_only_if_no_row_uses_two():
     integral = next(iter(fit("centred")._fitted.approximations))._integral
     names = ["a[0]", "b[0]", "a[1]", "b[1]"]

@@ -35,9 +35,21 @@ def expectations(fitted: Fitted, payoffs: Sequence[Value], powers: list[int]) ->
             if block and block.error and not others:
                 by_block.setdefault(block, []).append(term)
     for block, terms in by_block.items():
-        if len(terms) >= FEWEST:
+        known.update(_tabulated(block, terms))
+        if len(terms := [term for term in terms if term not in known]) >= FEWEST:
             known.update(_together(fitted, block, list(dict.fromkeys(terms))))
     return found
+
+
+def _tabulated(block: Approximation, terms: list[Formula]) -> Iterator[tuple[Formula, Moments]]:
+    """Sums of one label's effects. Draws of several would each need a table, and this needs one."""
+    plates = [node.members for node in block.block.nodes if node.plate and not node.discrete]
+    members = frozenset().union(*plates) if is_rough(block) else frozenset()
+    for term in terms:
+        if len(term.names & members) > 1 and curvature(term) == 0:
+            table = block.summarise_rows(term, 1)
+            if table and (moments := Moments.of(table[0])):
+                yield term, moments
 
 
 def _together(

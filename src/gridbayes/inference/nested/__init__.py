@@ -27,5 +27,6 @@ joint           samples of θ with some inner parameters
 scores          evenly spread draws, turned to where a formula changes most
 streaming       many more of them, where no such directions stand out
 product_form    maxima and sums over labels, which are independent given θ
+predictor_draws what those need, where each label's quantity is a sum of its effects
 tails           rare events
 """

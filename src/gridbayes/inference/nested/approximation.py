@@ -13,6 +13,7 @@ from gridbayes.inference.latent import Point
 from gridbayes.inference.nested.integral import Integral, MarginalBlock, Sampler
 from gridbayes.inference.nested.joint import JointSamples, draws_given
 from gridbayes.inference.nested.outer import Outer
+from gridbayes.inference.nested.predictor_draws import as_predictors
 from gridbayes.inference.nested.product_form import reductions
 from gridbayes.inference.nested.rows import summarise_rows
 from gridbayes.inference.nested.tails import Tails
@@ -99,6 +100,9 @@ class NestedApproximation:
 
         if names(*formulas).isdisjoint(self._inner):
             return None
+        if beside.isdisjoint(self._inner) and (own := as_predictors(self._integral, formulas)):
+            draws, variables = own
+            return reductions(draws, self._outer.points, op, variables, beside)
         return reductions(sampler, self._outer.points, op, formulas, beside)
 
     def tails(self, names: Set[str]) -> Tails | None:

@@ -83,17 +83,22 @@ class Integral(Protocol):
         """If given formulas `apart`, its draws need be right only for one row of them at a time."""
 
 
-class Sampler(Protocol):
-    """Carries standard normal points onto the joint distribution of some inner parameters."""
+class Draws(Protocol):
+    """Carries standard normal points onto the joint distribution of some inner quantities."""
 
     dimensions: int
-    cost: int  # of one θ
-    draw_cost: int
     size: int  # the numbers that one θ holds at once, before its draws
     coordinates: Mapping[str, range]  # of each parameter: those that only its own label has
 
     def __call__(self, point: Point, normal: Array) -> dict[str, Array]:
         """Values [N, draw], from normal[dimension, N, draw]."""
+
+
+class Sampler(Draws, Protocol):
+    """Of inner parameters."""
+
+    cost: int  # of one θ
+    draw_cost: int
 
     def weighted(self, point: Point, normal: Array) -> tuple[dict[str, Array], Array]:
         """Values and log weights [N], from normal[dimension, N]: right however far out it lies."""

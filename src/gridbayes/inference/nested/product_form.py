@@ -15,7 +15,7 @@ from gridbayes.formula.program import Program
 from gridbayes.formula.tree import Operation, Value, names
 from gridbayes.inference.approximation import REDUCED, Reduction
 from gridbayes.inference.latent import Point
-from gridbayes.inference.nested.integral import Sampler, batches
+from gridbayes.inference.nested.integral import Draws, batches
 from gridbayes.inference.product import nested_scores
 from gridbayes.inference.sample import WeightedSample
 from gridbayes.numerics.lattice import GOLDEN, MAX_DIMENSIONS, REPLICATES
@@ -37,7 +37,7 @@ Outer = Callable[[int], tuple[Array, Point]]  # so many values of θ, and their 
 
 
 def reductions(
-    sampler_of: Callable[[Set[str]], Sampler],
+    sampler_of: Callable[[Set[str]], Draws],
     outer: Outer,
     op: Operation,
     operands: Sequence[Value],
@@ -78,7 +78,7 @@ def reductions(
 class _Product:
     def __init__(
         self,
-        sampler_of: Callable[[Set[str]], Sampler],
+        sampler_of: Callable[[Set[str]], Draws],
         op: Operation,
         operands: Sequence[Value],
         beside: Set[str],
@@ -132,7 +132,7 @@ class _Product:
                 beside = (values[name][:, 0] for name in self._beside)
                 return *self._reduce(x, chances, picks[rows]), np.vecdot(x, chances), *beside
 
-        cost = sampler.cost // 8 + len(programs) * draws * nodes
+        cost = sampler.size + len(programs) * draws * nodes
         results = in_order(run, list(batches(point, weights.size, cost)), parallel=True)
         drawn, mean, wins, means, *beside = (
             np.concatenate(x).reshape(*p.shape, -1) for x in zip(*results, strict=True)
