@@ -125,3 +125,16 @@ def test_a_new_label_s_mean_is_not_held_up_by_the_sample_of_the_scales():
     post = gb.fit(model, {"y": y, "cask": cask, "batch": cask // 3})
     (new,) = post.predict({"cask": [99], "batch": [0]})
     assert new.mean == pytest.approx(post["b[0]"].mean, abs=0.002 * new.sd)
+
+
+def test_settling_for_the_looser_targets_keeps_an_sd_that_meets_them(monkeypatch):
+    rng, g = np.random.default_rng(1), np.arange(48) % 6
+    x = rng.normal(size=48)
+    model = "y ~ Poisson(exp(m + s * u[g] + (n + t * v[g]) * x)); u[g] ~ Normal(0, 1); "
+    model += "v[g] ~ Normal(0, 1); m ~ Normal(0, 2); n ~ Normal(0, 2); s ~ HalfNormal(1); "
+    model += "t ~ Exponential(2)"
+    monkeypatch.setattr("gridbayes.inference.nested.solve.surrogates", lambda *_: ())
+    monkeypatch.setattr("gridbayes.inference.importance.solve.PATIENCE", 3e8)
+    post = gb.fit(model.replace("; ", "\n"), {"g": g, "x": x, "y": rng.poisson(2, 48)})
+    assert post.error > 0.003
+    assert all(post[name].sd for name in "mnst")

@@ -93,13 +93,19 @@ def _converged(exploration: Exploration, loosest: float) -> ImportanceApproximat
         if may_transport and plain.work_left > price and (loosest == 1 or price < PATIENCE):
             may_transport = False
             samplers += filter(None, [plain.transported()])
-    while best and (lower := best.unsettled_moments(1)):
-        best = ImportanceApproximation.of(best.sample, best.exploration.with_powers(lower))
-    if best and best.error_over_target <= 1:
-        return best
+    if best and (strict := _without_far_moments(best, 1)).error_over_target <= 1:
+        return strict
+    best = best and _without_far_moments(best, max(MARGIN * loosest, 1))
     if best and best.error_over_target <= MARGIN * loosest:
         return replace(best, tolerance=best.error_over_target / MARGIN)
     raise _failure(exploration, best)
+
+
+def _without_far_moments(found: ImportanceApproximation, beyond: float) -> ImportanceApproximation:
+    """Those that rest on far points, and err so many times their target."""
+    while lower := found.unsettled_moments(beyond):
+        found = ImportanceApproximation.of(found.sample, found.exploration.with_powers(lower))
+    return found
 
 
 def _failure(exploration: Exploration, best: ImportanceApproximation | None) -> FitError:

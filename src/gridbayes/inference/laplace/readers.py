@@ -11,10 +11,11 @@ from gridbayes.formula.derivative import Jumps
 from gridbayes.inference.laplace.histograms import Histograms, linear_table
 from gridbayes.inference.laplace.predictors import Draws, RowFunction
 from gridbayes.inference.laplace.stein import Control, Stein
-from gridbayes.inference.sample import MOMENT_TARGET, PATIENCE, WIDE_TOLERANCE, Estimate, improves
+from gridbayes.inference.sample import MOMENT_TARGET, WIDE_TOLERANCE, Estimate, improves
 from gridbayes.inference.summary_table import SummaryTable
 
 MARGIN = 0.9  # nearer 1 than for a small block, since the worst of many errors is overstated
+BRIEF = 1.5e8  # row evaluations, past which a margin would cost seconds and is not worth them
 SURELY = 0.75  # of the target: a formula that is within this is read no further
 
 Result = TypeVar("Result")
@@ -171,7 +172,7 @@ class Summaries:
     def work_left(self, over_target: float) -> float:
         """Expected, to bring such an error within the target; infinite if the budget forbids it."""
         sample, done = self.sample, self.sample.work(self.stages - 1)
-        if over_target <= (MARGIN if done < PATIENCE / 4 else 1):  # a margin is not worth seconds
+        if over_target <= (MARGIN if done < BRIEF else 1):
             return 0.0
         if sample.hopeless(self.stages, over_target) or not sample.affordable(self.stages):
             return np.inf
