@@ -114,6 +114,20 @@ def test_the_best_label_by_the_sum_of_its_effects():
     assert decision.evpi == pytest.approx(regrets.mean(), abs=4 * regrets.std() / 200)
 
 
+@np.errstate(all="ignore")
+def test_weighted_draws_of_one_effect_leave_the_other_integrated_out():
+    integral = next(iter(fit("centred")._fitted.approximations))._integral
+    z, shared = np.linspace(-7, 7, 141), {"s": 1.2, "t": 0.8, "rho": 0.5}
+    point = {name: np.full(len(z), x) for name, x in shared.items()}
+    values, log_weights = integral.sampler(["b[2]"]).weighted(point, z[None])
+    p = special.softmax(-z * z / 2) * np.exp(log_weights)
+    mass, moment = (
+        integrals(*np.array([*shared.values()])[:, None], of)[2, 0]
+        for of in (lambda a, b: 1, lambda a, b: np.exp(b))
+    )
+    assert [p.sum(), p @ np.exp(values["b[2]"])] == pytest.approx([1, moment / mass], rel=1e-4)
+
+
 def test_labels_share_their_scores_only_if_no_row_uses_two():
     integral = next(iter(fit("centred")._fitted.approximations))._integral
     names = ["a[0]", "b[0]", "a[1]", "b[1]"]

@@ -187,7 +187,7 @@ class Fitted:
         scores = sorted(used - self.approximation_of.keys())
         if len(blocks) == 1:
             own = used.difference(scores)
-            samples = refinements_for(formulas, blocks[0], own, coarse, apart=apart)
+            samples = refinements_for(formulas, blocks[0], own, coarse, apart=apart and not scores)
             for sample in islice(samples, skip, None):
                 if scores and sample.exact:
                     break

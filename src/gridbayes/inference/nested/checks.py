@@ -15,10 +15,8 @@ from gridbayes.numerics.differences import stencil
 from gridbayes.numerics.lattice import MAX_DIMENSIONS
 
 RULE_TOLERANCE = 3e-4  # of the log marginal likelihood, at points that are harder than most
-TYPICAL, FAR = (
-    2.2,
-    3.0,
-)  # sds from the mode: where a rule is first tried, and where sites are fitted
+TYPICAL = 2.2  # sds from the mode, where a rule is first tried: as far as most of a few dimensions
+FAR = 3.0  # and where sites are fitted, so that they serve in the tails too
 # A finished integral is checked at as many values of θ in each replicate as so much work allows.
 CHECKED, CHECK_WORK = (12, 128), 1e5
 

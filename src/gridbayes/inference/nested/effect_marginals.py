@@ -100,10 +100,6 @@ class _Predictor:
         factor, slopes = (slopes[0], (np.ones((1, 1)),)) if len(slopes) == 1 else (1.0, slopes)
         direction = np.tensordot(self._axes, np.broadcast_arrays(*slopes), 1)
         placement = given.placed(settled=ROUGHLY)[0].along(direction)
-        of, rows = (
-            given.tabulated(placement, direction, (level, self._integral.across)),
-            self._tables,
-        )
-        return TabulatedConditionals(
-            offset + factor * of.centre[rows], factor * of.scale[rows], of.nodes, of.p[:, rows]
-        )
+        of = given.tabulated(placement, direction, (level, self._integral.across))
+        centre, scale = offset + factor * of.centre[self._tables], factor * of.scale[self._tables]
+        return TabulatedConditionals(centre, scale, of.nodes, of.p[:, self._tables])

@@ -12,9 +12,7 @@ from gridbayes.errors import FitError, ImproperError
 from gridbayes.formula.tree import Value, arrays, names, parts
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested import rules
-from gridbayes.inference.nested.conditionals import (
-    Marginals,
-)
+from gridbayes.inference.nested.conditionals import Marginals
 from gridbayes.inference.nested.effect_draws import EffectSampler
 from gridbayes.inference.nested.effect_marginals import effect_marginals
 from gridbayes.inference.nested.placement import Placement
@@ -85,9 +83,8 @@ class QuadratureIntegral:
 
     def size_of(self, chunk: Labels, nodes: int) -> int:
         """Rows are taken a few nodes at a time."""
-        return combinations(self.nodes, self.level) * (
-            nodes * len(chunk.labels) // 2 + 2 * chunk.integrand.rows
-        )
+        each = nodes * len(chunk.labels) // 2 + 2 * chunk.integrand.rows
+        return combinations(self.nodes, self.level) * each
 
     @cached_property
     def _slowness(self) -> int:

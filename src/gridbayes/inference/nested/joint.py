@@ -28,6 +28,7 @@ RECENT, MAX_KEPT = 6, 2**22  # samples that are kept, and the numbers in each
 STREAMS = 2  # that are kept: a pilot's, and the one that follows
 BEFORE_FINER = 2  # doublings, after which what error is left may be that of θ's own sample
 FIRST_APART = 256  # values of θ in each replicate, where rows are asked about one at a time
+FEWEST = 8  # draws at each, doubled for every dimension; with half, their error leads
 FINEST = 3  # doublings of θ's own sample, for those
 TYPICAL = 8  # values of θ in each replicate, at which formulas are probed
 
@@ -62,7 +63,8 @@ class JointSamples:
     def _apart(self, sampler: Sampler, members: int) -> Iterator[WeightedSample]:
         """In so few dimensions a θ's own small lattice is nearly exact. The two double in turn."""
         for turn in count():
-            size, draws = FIRST_APART << (turn + 1) // 2, 8 << sampler.dimensions + turn // 2
+            size, draws = FIRST_APART * 2 ** ((turn + 1) // 2), FEWEST * 2 ** (turn // 2)
+            draws <<= sampler.dimensions
             work = REPLICATES * size * (sampler.cost + draws * sampler.draw_cost)
             if turn and (work > 2 * MAX_WORK or REPLICATES * size * draws * members > MAX_HELD):
                 return
@@ -114,11 +116,7 @@ def draws_given(sampler: Sampler, point: Point, normal: Array) -> dict[str, Arra
         with np.errstate(all="ignore"):
             return sampler(batch[0], normal[:, batch[1]])
 
-    size = (
-        sampler.size
-        + min(sampler.draw_cost, sampler.size + len(sampler.coordinates) + len(normal))
-        * normal.shape[2]
-    )
-    pieces = list(batches(point, normal.shape[1], size))
+    each = min(sampler.draw_cost, sampler.size + len(sampler.coordinates) + len(normal))
+    pieces = list(batches(point, normal.shape[1], sampler.size + each * normal.shape[2]))
     parts = list(in_order(run, pieces, parallel=True))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
