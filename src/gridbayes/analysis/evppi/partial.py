@@ -101,7 +101,10 @@ class PartialInformation:
         ]
 
     def _given(self, quantities: list[Value]) -> list[Value]:
-        """The payoffs, with each term that is independent of the quantities as its mean."""
+        """The payoffs, with each term that is independent of the quantities as its mean.
+
+        Of those that are then sure, only the best can matter.
+        """
         block_of = self._fitted.block_of
         used = names(*self._payoffs, *quantities)
         links = [frozenset([name, block_of(name)]) for name in used]
@@ -112,7 +115,10 @@ class PartialInformation:
             for leader, group in separation.terms.items()
             for name, term in group.items()
         }
-        return [substitute(payoff, terms) for payoff in separation.payoffs]
+        payoffs = [substitute(payoff, terms) for payoff in separation.payoffs]
+        sure = [i for i, payoff in enumerate(payoffs) if not names(payoff)]
+        best = max(sure, key=payoffs.__getitem__, default=None)
+        return [payoff for i, payoff in enumerate(payoffs) if i == best or names(payoff)]
 
     def _mean(self, term: Value) -> float:
         if term not in self._means:
