@@ -38,16 +38,19 @@ def test_nodes_find_a_funnel_from_where_it_is_not_concave():
 
 @np.errstate(all="ignore")
 def test_a_search_that_swings_does_not_stop_for_having_slowed():
-    rng = np.random.default_rng(0)
-    x, lines = rng.normal(size=(8, 1, 1000)), rng.normal([[1.3], [0.5]], 0.7, (2, 1000))
-    counts = rng.poisson(np.exp(lines[0] + lines[1] * x))
+    """One label at a time, since a search goes on while any of its labels is moving."""
+    rng, misses = np.random.default_rng(0), 0
+    for line in rng.normal([[1.3], [0.5]], 0.7, (500, 2, 1)):
+        x = rng.normal(size=(8, 1, 1))
+        counts = rng.poisson(np.exp(line[0] + line[1] * x))
 
-    def f(u):  # of a Poisson regression's intercept and slope
-        eta = u[0] + u[1] * x
-        return (counts * eta - np.exp(eta)).sum(axis=0) - np.square(u).sum(axis=0) / 2
+        def f(u, x=x, counts=counts):  # of a Poisson regression's intercept and slope
+            eta = u[0] + u[1] * x
+            return (counts * eta - np.exp(eta)).sum(axis=0) - np.square(u).sum(axis=0) / 2
 
-    exact = log_integrals(f, lines, 7)  # from a start at the truth
-    assert (abs(log_integrals(f, 0 * lines, 3) - exact) > 1e-3).mean() < 0.002
+        exact = log_integrals(f, line, 7)  # from a start at the truth
+        misses += abs(log_integrals(f, 0 * line, 3) - exact)[0] > 1e-3
+    assert misses < 10
 
 
 @np.errstate(all="ignore")
