@@ -43,13 +43,19 @@ def expectations(fitted: Fitted, payoffs: Sequence[Value], powers: list[int]) ->
 
 def _tabulated(block: Approximation, terms: list[Formula]) -> Iterator[tuple[Formula, Moments]]:
     """Sums of one label's effects. Draws of several would each need a table, and this needs one."""
+    if not is_rough(block):
+        return
     plates = [node.members for node in block.block.nodes if node.plate and not node.discrete]
-    members = frozenset().union(*plates) if is_rough(block) else frozenset()
-    for term in terms:
-        if len(term.names & members) > 1 and curvature(term) == 0:
-            table = block.summarise_rows(term, 1)
-            if table and (moments := Moments.of(table[0])):
-                yield term, moments
+    members = frozenset().union(*plates)
+    for term in dict.fromkeys(terms):
+        is_sum = len(term.names & members) > 1 and curvature(term) == 0
+        if is_sum and (moments := _from_its_block(block, term)):
+            yield term, moments
+
+
+def _from_its_block(block: Approximation, term: Formula) -> Moments | None:
+    table = block.summarise_rows(term, 1)
+    return Moments.of(table[0]) if table else None
 
 
 def _together(
@@ -65,7 +71,7 @@ def _together(
         t for t in terms if t.names & fitted.discrete and is_piecewise_linear(t, fitted.discrete)
     ]
     for term in switched:
-        if (table := block.summarise_rows(term, 1)) and (moments := Moments.of(table[0])):
+        if moments := _from_its_block(block, term):
             terms.remove(term)
             *_, size, deviation = unseen.moments(term)
             yield term, moments._replace(size=size, deviation=deviation)

@@ -53,16 +53,13 @@ class EffectSampler:
         self.coordinates: Mapping[str, range] = {
             name: range(i, i + self._each) for name, i in firsts.items()
         }
-        self.cost = integral.cost_of(self._chunks, self._table_size(0) * self._each)
-        self.size = max(integral.size_of(chunk, self._table_size(0)) for chunk in self._chunks)
-        later = sum(map(self._table_size, range(1, len(self._drawn))))  # need a table for each draw
+        first = integral.table_nodes()
+        later = sum(map(integral.table_nodes, range(1, len(self._drawn))))  # anew for each draw
+        self.cost = integral.cost_of(self._chunks, first * self._each)
+        self.size = max(integral.size_of(chunk, first) for chunk in self._chunks)
         self.draw_cost = (
             integral.cost_of(self._chunks, later) if later else 10 * self._each * len(labels)
         )
-
-    def _table_size(self, step: int) -> int:
-        others = rules.rule(self._integral.across, max(len(self._order) - 1 - step, 0))
-        return len(rules.trapezoid(0).z) * len(others.log_weights)
 
     def __call__(self, point: Point, normal: Array) -> dict[str, Array]:
         (_, n, draws), values = normal.shape, dict[str, Array]()

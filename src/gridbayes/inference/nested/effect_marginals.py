@@ -8,7 +8,6 @@ from gridbayes.belief import Array
 from gridbayes.formula.program import Program
 from gridbayes.formula.tree import Value, add, names
 from gridbayes.inference.latent import Point, on_rows
-from gridbayes.inference.nested import rules
 from gridbayes.inference.nested.conditionals import (
     Conditionals,
     DiscreteConditionals,
@@ -68,8 +67,7 @@ class _Predictor:
 
     @property
     def cost_and_size(self) -> tuple[int, int]:
-        integral, others = self._integral, max(len(self._integral.effects.continuous) - 1, 0)
-        nodes = len(rules.trapezoid(0).z) * len(rules.rule(integral.across, others).log_weights)
+        integral, nodes = self._integral, self._integral.table_nodes()
         return integral.cost_of([self._chunk], nodes), integral.size_of(self._chunk, nodes)
 
     def _at(self, point: Point, candidate: int) -> list[Array]:

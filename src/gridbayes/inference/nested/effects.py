@@ -155,6 +155,11 @@ class QuadratureIntegral:
         """The level of the rule for a label's other effects, while one of them is tabulated."""
         return min(self.level, self._across)
 
+    def table_nodes(self, drawn: int = 0) -> int:
+        """Of one effect's first table, once so many of its label's others have been drawn."""
+        others = rules.rule(self.across, max(len(self.effects.continuous) - 1 - drawn, 0))
+        return len(rules.trapezoid(0).z) * len(others.log_weights)
+
     def log_marginal(self, point: Point, n: int) -> Array:
         total = np.zeros(n)
         for chunk in self._chunks:

@@ -153,7 +153,7 @@ def place(
             log_volume[:, active] = volume
             if not going.any():
                 break
-            here = Placement(centre[..., going], basis[..., going])
+            here = here.take(going)
             kept = (x[..., going] for x in (active, best, height, volume, last, pace))
             active, best, height, volume, last, pace = kept
     return found, log_volume
