@@ -5,6 +5,9 @@ import pytest
 from scipy import special, stats
 
 import gridbayes as gb
+from gridbayes.inference import solver
+
+from .test_posteriors import EXACT, QUADRATURE, by_quadrature
 
 RNG = np.random.default_rng(1)
 GROUP = np.tile(np.arange(8), 12)
@@ -23,7 +26,10 @@ def fit(model):
     return gb.fit(model.replace("; ", "\n"), ROWS)
 
 
-def test_a_shifted_family_against_a_multivariate_normal():
+@pytest.mark.parametrize("method", [EXACT, QUADRATURE])
+def test_a_shifted_family_against_a_multivariate_normal(method, monkeypatch):
+    if method == QUADRATURE:
+        monkeypatch.setattr(solver, "approximate", by_quadrature)
     post = fit(
         "t ~ LogNormal(1 + a[g], 0.6) shifted(onset); onset ~ Uniform(0, 10); "
         "a[g] ~ Normal(0, tau); tau ~ HalfNormal(1)"
@@ -34,6 +40,7 @@ def test_a_shifted_family_against_a_multivariate_normal():
     joint = np.array([normal.logpdf(logs - 1) for normal in normals]) - logs.sum(axis=1)
     joint += stats.halfnorm.logpdf(tau)[:, None] + np.log(0.1 * onset[1] / 10)
     mean = special.softmax(joint).sum(axis=0) @ onset
+    assert method in post.summary().methods[0]
     assert post["onset"].mean == pytest.approx(mean, abs=1e-3 * post["onset"].sd)
     assert post.log_evidence == pytest.approx(special.logsumexp(joint), abs=1e-3)
 

@@ -70,6 +70,9 @@ class Shifted(Family):
         low, high = map(self._moved, self.inner.support())
         return low, high
 
+    def to_normal(self, x: Value) -> Pair | None:
+        return self.inner.to_normal(x - self.onset)
+
     def log_density(self, x: Value) -> Value:
         return self.inner.log_density(x - self.onset)
 

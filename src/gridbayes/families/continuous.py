@@ -39,7 +39,7 @@ class Normal(Family):
     width_powers = (0, 1)
     gaussian = True
 
-    def to_normal(self, x: Array) -> Pair:
+    def to_normal(self, x: Value) -> Pair:
         return x, 0.0
 
     def log_density(self, x: Value) -> Value:
@@ -85,7 +85,7 @@ class LogNormal(Normal):
     outcomes = POSITIVE
     gaussian = False
 
-    def to_normal(self, x: Array) -> Pair:
+    def to_normal(self, x: Value) -> Pair:
         return np.log(x), -np.log(x)
 
     def log_density(self, x: Value) -> Value:

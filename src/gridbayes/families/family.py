@@ -145,8 +145,8 @@ class Family:
         powers = zip(self.args, self.width_powers, strict=True)
         return self.with_args(*(arg * factor**power for arg, power in powers))
 
-    def to_normal(self, x: Array) -> Pair | None:
-        """If a function of x is Normal with these arguments: its value and its log slope."""
+    def to_normal(self, x: Value) -> Pair | None:
+        """If a function of x is Normal with the first two arguments: its value and log slope."""
         return None
 
     def trials(self) -> Value | None:

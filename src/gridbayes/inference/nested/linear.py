@@ -75,7 +75,7 @@ def gaussian_linear(block: Block) -> list[Parameter]:
 def _is_normal(seen: Observation) -> bool:
     of = seen.distribution
     return (
-        of.family.to_normal(seen.x[:1]) is not None
+        of.family.to_normal(seen.x) is not None
         and not of.truncated
         and not seen.censored
         and seen.upper is None
@@ -108,7 +108,7 @@ class LinearIntegral:
         lines = (replace(o, distribution=o.distribution.map(expand)) for o in self.observations)
         # Rows that pick the same members of θ, such as a region's scale, reduce to fixed matrices.
         for seen in (part for line in lines for part in line.by_member(but=expand.names)):
-            (mean, scale), ones = seen.distribution.family.args, seen.weights
+            (mean, scale, *_), ones = seen.distribution.family.args, seen.weights
             y, log_slope = cast(Pair, seen.distribution.family.to_normal(seen.x))
             residuals.append((affine(mean - y, expand.names), scale, ones))
             constants.append(-total(np.log(scale) + np.log(ROOT_2_PI) - log_slope, ones))
