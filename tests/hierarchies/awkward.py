@@ -121,5 +121,5 @@ MODELS = {
     "few labels": lambda: grouped(*LOGISTIC, (5, 4, 4), 400, sd=0.3),
     "one-sided labels": lambda: grouped(*LOGISTIC, (8, 6), 300, sd=2.5, mean=1.5),
     "robust groups": lambda: grouped(*ROBUST, (20, 6), 50),
-    "products of rates": lambda: cases.crossed_counts(np.random.default_rng(0))[:2],
+    "products of rates": lambda: cases.crossed_counts(np.random.default_rng(0), 60, 40)[:2],
 }
