@@ -296,10 +296,7 @@ class Gaussian:
     def _inverse(self) -> Array:
         """[N, P, P]: of the dense factor. In Python 3.11 threads queue for a `cached_property`."""
         if "inverse" not in (kept := vars(self)):
-            factor, usable = self.dense[:, :-1, :-1], np.isfinite(self.log_mass)
-            if not usable.all():
-                factor = np.where(usable[:, None, None], factor, np.eye(factor.shape[1]))
-            kept["inverse"] = batched.lower_inverse(factor)
+            kept["inverse"] = batched.lower_inverse(self.dense[:, :-1, :-1])
         return np.asarray(kept["inverse"])
 
     def dense_part(self, z: Array) -> Array:

@@ -39,7 +39,7 @@ def with_quickest_arithmetic(proposal: Proposal) -> Proposal:
     levels[1] = 0.999
     first, second = (p(levels, 4, np.random.default_rng(0)).log_weights for p in (single, proposal))
     changes = (first - second)[second > second.max() - 20]
-    if not abs(changes).max(initial=0) < 0.01:
+    if not (len(changes) and abs(changes).max() < 0.01):
         return proposal
     return replace(single, rounding=float(changes[:4].std()))
 
