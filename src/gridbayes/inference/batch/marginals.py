@@ -23,7 +23,7 @@ from gridbayes.numerics.runtime import quietly
 from gridbayes.numerics.threads import in_order
 
 # For each level, the step and the reach of the grid, and of each coarse rule.
-GRIDS = [Trapezoid(*sizes) for sizes in ((0.5, 6.5), (0.33, 8.3), *TRAPEZOIDS[2:])]
+GRIDS = [Trapezoid(*sizes) for sizes in ((0.5, 6.5), (0.33, 8.3), *TRAPEZOIDS[2:-1])]
 COARSE = ((1.1, 6.1), (0.8, 7.7), (0.7, 9.1), (0.35, 14.0), (0.1, 20.0))
 FAR = np.outer([1, -1], 2.0 ** np.arange(4, 28, 1.5)).ravel()  # sds, beyond the grid
 CACHE = 2**17  # numbers at once: more would leave the cache, and fewer let Python's overhead lead

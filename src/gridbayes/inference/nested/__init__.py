@@ -13,6 +13,7 @@ linear          the exact one, over Gaussian-linear coefficients
 effects         adaptive quadrature over one grouping's effects, for all its labels at once
 effect_draws    joint draws from that, and `effect_marginals` within one label
 quadrature      the labels' integrals, from their `integrand`, `rules`, `placement` and `sites`
+limits          bounds that the data put on a label's effect
 
 The inner parameters' figures:
 

@@ -17,8 +17,11 @@ Control = Callable[[Array, Array], Array]  # from conditional means and sds
 
 # Φ(z) is within 0.0002 of 1 / (1 + exp(−a z − b z³)), which is many times quicker.
 SLOPE, CUBIC = 1.5976, 0.0706
+HEIGHT = 1.7733  # makes Φ (1 − Φ) a density, which is near enough to the Normal's
 REACH = 4.0  # sds, beyond which that is level
 MOST_SKEW = 0.6  # up to which a skewed version of it still rises
+# From four evenly spaced values: a quadratic's value a step before them, and what a cubic adds
+EXTRAPOLATION = np.array([[3, -3, 1, 0], [1, -3, 3, -1]], np.float32)
 
 
 def controlled(
@@ -84,7 +87,21 @@ def chances(y: Array, skewness: Array) -> Control:
         np.reciprocal(np.add(odds, 1, out=below), out=below)
         odds *= below
         odds *= below
-        density *= 2 * precision
+        density *= HEIGHT * precision
         return both.reshape(-1, *mean.shape)
 
     return control
+
+
+def smoothed(control: Control, bandwidths: Array) -> Control:
+    """Its figures, as if each row had a Normal noise of that sd added; and then their bias.
+
+    The noise is taken out again by Richardson extrapolation, as a kernel of the sixth order would.
+    """
+    variances = np.square(bandwidths, dtype=np.float32)[:, None]
+
+    def extrapolated(mean: Array, sd: Array) -> Array:
+        each = [control(mean, np.sqrt(sd * sd + k * variances)) for k in (1, 2, 3, 4)]
+        return np.tensordot(EXTRAPOLATION, each, 1).reshape(-1, *mean.shape)
+
+    return extrapolated

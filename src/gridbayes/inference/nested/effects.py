@@ -17,6 +17,7 @@ from gridbayes.inference.nested.effect_draws import EffectSampler
 from gridbayes.inference.nested.effect_marginals import effect_marginals
 from gridbayes.inference.nested.placement import Placement
 from gridbayes.inference.nested.quadrature import (
+    FAR,
     FIRST_LEVEL,
     MAX_CANDIDATES,
     Effects,
@@ -40,7 +41,9 @@ SPECIAL = sp.log_ndtr, sp.ndtr, sp.gammaln, sp.betaln, sp.gammainc, sp.gammaincc
 MAX_NODES = 20_000
 ROUGH_COST, FEWEST_LABELS, ROUGH_LEVEL = 10_000, 40, 1  # which keep a rough search well under 1 s
 OTHER_STARTS = (-2.5, -1.0, 1.0, 2.5)  # in prior sds, from which to look for a second mode
-FAR = np.array([[-10.0, 10.0], [-1e3, 1e3]])  # times an effect's size, to see if it levels off
+LEVELLING = np.array(
+    [[-10.0, 10.0], [-1e3, 1e3]]
+)  # times an effect's size, to see if it levels off
 LABEL_TOLERANCE = 2e-4  # of one label's log integral, at values of θ that are harder than most
 SLIGHT = 1e-5  # a second mode with less of its label's probability than this changes no figure
 
@@ -62,7 +65,7 @@ class QuadratureIntegral:
         if all(node.prior.proper for node in nodes):  # with no rows, its integral is exactly 1
             rows = [factor.labels for factor in effects.factors[len(nodes) :]]
             self._repeats *= np.isin(np.arange(effects.labels), np.hstack([[], *rows]))
-        self._adaptive = True
+        self._adaptive, self._reach = True, np.inf  # in sds, of the nodes that typical θ need
         self._across = rules.LEVELS
         self.table = 0  # the level of the tables that draws are made from
         way = "adaptive quadrature" if effects.continuous else "an exact sum"
@@ -71,7 +74,8 @@ class QuadratureIntegral:
 
     @property
     def cost(self) -> int:
-        return self.cost_of(self._chunks, self._nodes(self.level))
+        nodes = rules.rule(self.level, len(self.effects.continuous)).nodes
+        return self.cost_of(self._chunks, int((abs(nodes) <= self._reach).all(axis=0).sum()))
 
     @property
     def work(self) -> int:
@@ -139,6 +143,9 @@ class QuadratureIntegral:
             self.effects.sites = Sites(point, Placement(centre, basis), Placement(*prior))
             if len(self.effects.continuous) > 1:
                 self._across = self._level_for_one_label(given[0])
+            else:
+                fades = all(each.fades(each.placed()[0]) for each in given)
+                self._reach = FAR if fades else np.inf
 
     def _level_for_one_label(self, given: Given) -> int:
         """The marginal likelihood needs a finer rule, since all the labels' errors add up in it."""
@@ -182,9 +189,11 @@ class QuadratureIntegral:
         for node, chunk in product(flat, self._chunks if not effects.discrete else ()):
             given, j = chunk.given(point, 1), effects.continuous.index(node.name)
             found = given.placed()[0]
-            u = np.repeat(found.centre[:, None], FAR.size, axis=1)
-            u[j] += FAR.reshape(-1, 1, 1) * (abs(found.centre[j]) + abs(found.basis[j]).sum(axis=0))
-            far, farther = given(u).reshape(*FAR.shape, -1)
+            u = np.repeat(found.centre[:, None], LEVELLING.size, axis=1)
+            u[j] += LEVELLING.reshape(-1, 1, 1) * (
+                abs(found.centre[j]) + abs(found.basis[j]).sum(axis=0)
+            )
+            far, farther = given(u).reshape(*LEVELLING.shape, -1)
             if (level := (np.isfinite(far) & (farther > far - 1e-6)).any(axis=0)).any():
                 raise node.statement.place.error(
                     "The posterior is improper: the data do not pin down "

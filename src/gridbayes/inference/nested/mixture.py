@@ -32,6 +32,9 @@ CLOSE_IF_LINKED = 0.002  # since `exp` can make much of a step that is slight on
 MAX_STEPS = 60
 NO_GUESS = np.array(np.nan)
 NOISY = 0.5  # of its target: the error from which a figure gets a control variate
+# In widths: a conditional sd under which chances are smoothed, and the kernel's. Its bias is then
+# under a tenth of the target in a Normal marginal.
+NARROW, BANDWIDTH = 0.15, 0.2
 
 
 class Reading(NamedTuple):
@@ -173,18 +176,40 @@ def _continuous_quantiles(
     found, noise = over.expected(x := np.array(at_y)), over.error(x)
     first = reading()
     width = (y[-1] - y[0]) / (SCORES[-1] - SCORES[0])
-    rows = np.flatnonzero((first[2] > NOISY * QUANTILE_TARGET * width).any(axis=0))
-    if not len(rows) or over.is_whole:
+    # Where a label has very many rows, the shared intercept all but fixes its effect. Its chances
+    # are then steps in θ, which only a huge sample could average, and whose error is hard to see.
+    narrow = over.expected(moments[1] ** 4).mean(axis=1) < (NARROW * width) ** 4
+    noisy = (first[2] > NOISY * QUANTILE_TARGET * width).any(axis=0) & (not over.is_whole)
+    if not len(rows := np.flatnonzero(noisy | narrow)):
         return first
     (mean, sd, skewness, _), middle, unit = moments[:, rows], y[1, rows, None], width[rows, None]
-    skewness = over.expected(skewness).mean(axis=1)
-    control = controls.chances((y[:, rows] - middle.T) / unit.T, skewness)
     x = np.concatenate([x[0][:, rows], x[1][:, rows] * unit])
-    each, left = controls.controlled(over, x, (mean - middle) / unit, sd / unit, control)
+    standard = (y[:, rows] - middle.T) / unit.T, (mean - middle) / unit, sd / unit
+    each, left = _controlled_chances(over, x, *standard, skewness, narrow[rows])
     found[:, :, rows] = each[: len(y)], each[len(y) :] / unit
     noise[:, :, rows] = left[: len(y)], left[len(y) :] / unit.T
     second = reading()  # which is no better where conditionals are far from Normal
-    return np.where(second[2] < first[2], second, first)
+    return np.where(narrow | (second[2] < first[2]), second, first)
+
+
+def _controlled_chances(
+    over: Subsample, x: Array, y: Array, mean: Array, sd: Array, skewness: Array, narrow: Array
+) -> tuple[Array, Array]:
+    """The expectation of x, the chances below y and then the densities, and its error.
+
+    Those of `narrow` rows are smoothed.
+    """
+    control = controls.chances(y, over.expected(skewness).mean(axis=1) * ~narrow)
+    if not narrow.any():
+        return controls.controlled(over, x, mean, sd, control)
+    control = controls.smoothed(control, BANDWIDTH * narrow)
+    x = np.where(narrow[:, None], control(mean, sd), np.concatenate([x, 0 * x]))
+    (each, bias), (left, _) = (
+        np.split(part, 2) for part in controls.controlled(over, x, mean, sd, control)
+    )
+    # The next term of the Edgeworth series, at most: smoothed conditionals are taken to be Normal.
+    unskewed = narrow * abs(over.expected(skewness * sd**3)).mean(axis=1) / 15
+    return each, left + abs(bias.mean(axis=2)) + unskewed
 
 
 def _discrete_quantiles(of: DiscreteConditionals, over: Subsample) -> Array:

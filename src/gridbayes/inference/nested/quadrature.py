@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import prod
+from operator import is_
 
 import numpy as np
 
@@ -23,12 +24,14 @@ from gridbayes.inference.latent import Point, on_rows
 from gridbayes.inference.nested import rules
 from gridbayes.inference.nested.conditionals import TabulatedConditionals
 from gridbayes.inference.nested.integrand import Factor, Integrand, alike_labels
+from gridbayes.inference.nested.limits import limited
 from gridbayes.inference.nested.placement import SETTLED, Placement, place
 from gridbayes.inference.nested.sites import Sites, times_prior
 from gridbayes.model.block import Block
 from gridbayes.model.locality import Positions, largest_grouping
 from gridbayes.model.parameter import Parameter
 from gridbayes.numerics.batched import relative_exp
+from gridbayes.numerics.differences import stencil
 
 MAX_EFFECTS = 3  # continuous ones for each label: the nodes multiply with each
 MAX_CANDIDATES = 2048  # combinations of discrete effects
@@ -42,6 +45,7 @@ WIDEST_LOG = 2.0
 # Of a prior's centre. Under a narrower scale the nodes round onto each other, and would show a
 # spike of mass that is not there. The integral is then NaN: unknown, and no wall.
 RESOLVED = 2.0**-44
+FAR, FADED = 20.0, 25.0  # sds, and a fall in log density there that even a Laplace's tails pass
 
 
 def local_effects(block: Block) -> list[Parameter]:
@@ -76,9 +80,10 @@ class Effects:
         self.widest: list[float] = []  # and the most that its nodes' scale may be
         self.sites: Sites | None = None  # of the `first` labels, once some typical θ are known
         everyone, ones = np.arange(self.labels), np.ones(self.labels)
-        factors = [Factor(self._log_prior(node), everyone, ones) for node in nodes]
-        for seen in self.observations:
-            term, slack = seen.terms()
+        lines = [seen.terms() for seen in self.observations]
+        slacks = [each for _, slack in lines for each in slack]
+        factors = [Factor(self._log_prior(node, slacks), everyone, ones) for node in nodes]
+        for seen, (term, slack) in zip(self.observations, lines, strict=True):
             term, labels = self.expand(add([term, *map(log_indicator, slack)]), len(seen.x))
             # A term may prove free of the effects, and then any label can carry it.
             factors.append(Factor(term, labels.clip(min=0), np.ones(len(labels))))
@@ -92,14 +97,15 @@ class Effects:
         self._kept = dict([*self._kept.items(), (key, found)][-KEPT:])
         return found
 
-    def _log_prior(self, node: Parameter) -> Value:
+    def _log_prior(self, node: Parameter, slacks: Sequence[Value]) -> Value:
         free, prior = Variable(node.name), node.prior.map(lambda v: self.expand(v, self.labels)[0])
         if node.discrete:
             self.formulas[node.name] = free
             return prior.log_density(free)
-        transform = Transform(*prior.support())
+        transform = Transform(*limited(node, support := prior.support(), slacks))
         self.formulas[node.name] = transform.constrain(free)
-        self.spreads.append((not prior.truncated and prior.family.spread()) or (0.0, 1.0))
+        is_whole = not prior.truncated and all(map(is_, transform, support))
+        self.spreads.append((is_whole and prior.family.spread()) or (0.0, 1.0))
         self.widest.append(WIDEST_LOG if transform.sides else np.inf)
         return prior.log_density_inside(self.formulas[node.name]) + transform.log_jacobian(free)
 
@@ -223,8 +229,15 @@ class Given:
 
     def log_sum(self, placement: Placement, nodes: Array, log_weights: Array) -> Array:
         """[label, N]: a rule's sum, which is the integral over the placement's volume."""
+        if len(nodes) == 1 and (far := abs(nodes[0]) > FAR).any() and self.fades(placement):
+            nodes, log_weights = nodes[:, ~far], log_weights[~far]
         masses, log_unit = relative_exp(self._log_masses(placement, nodes, log_weights), axis=0)
         return np.asarray(np.log(masses.sum(axis=0, dtype=float)) + log_unit[0])
+
+    def fades(self, placement: Placement) -> bool:
+        """Whether one effect's tails need no `FAR` nodes, which are most of a fine rule's."""
+        centre, *ends = self(placement.at(FAR * stencil(1)))
+        return bool((np.maximum(*ends) <= centre - FADED).all())
 
     def _log_masses(self, placement: Placement, nodes: Array, log_weights: Array) -> Array:
         """[node, label, N]: each node's part in that sum."""

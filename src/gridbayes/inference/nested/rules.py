@@ -13,10 +13,10 @@ from gridbayes.belief import Array
 
 HERMITE_SIZES = (3, 5, 7, 9, 13, 19)
 # The step and the reach of each trapezoid rule, on the scale t of z = BEND × sinh(t / BEND).
-TRAPEZOIDS = ((0.4, 6.4), (0.28, 8.4), (0.2, 12.0), (0.1, 16.0), (0.04, 20.0))
+TRAPEZOIDS = ((0.4, 6.4), (0.28, 8.4), (0.2, 12.0), (0.1, 16.0), (0.04, 20.0), (0.02, 20.0))
 BEND = 3.0  # the nodes are about evenly spaced out to this many sds
-# The two finest reach millions of sds. A Gamma or Beta of shape a has a tail of length 1 / a on the
-# log scale, and where no event has been seen a may be as near to 0 as its own prior allows.
+# The three finest reach millions of sds. A Gamma or Beta of shape a has a tail of length 1 / a on
+# the log scale, and where no event has been seen a may be as near to 0 as its own prior allows.
 FAR_BEND = 1.2
 NEGLIGIBLE = 1e-5  # a product rule drops corners lighter than this, relative to its lightest axis
 
@@ -56,7 +56,7 @@ class Trapezoid:
 @cache
 def trapezoid(level: int) -> Trapezoid:
     step, reach = TRAPEZOIDS[level]
-    return Trapezoid(step, reach, FAR_BEND if level >= len(TRAPEZOIDS) - 2 else BEND)
+    return Trapezoid(step, reach, FAR_BEND if level >= len(TRAPEZOIDS) - 3 else BEND)
 
 
 LEVELS = len(HERMITE_SIZES) + len(TRAPEZOIDS)

@@ -1,0 +1,108 @@
+"""Kinks, walls and all but certain effects, against brute force and at the strict targets."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import gridbayes as gb
+
+from .cases import Case, diagonal, half_normal, members
+from .oracles import gaussian, one_grouping
+from .test_posteriors import EXACT, QUADRATURE, check
+
+GROUPS, EACH = 12, 3
+G = np.repeat(np.arange(GROUPS), EACH)
+SHARED = "mu ~ Normal(0, 1)\ntau ~ LogNormal(-0.5, 0.3)"
+
+
+def pooled(lines, y, t, rows, prior):
+    """`rows` is each row's likelihood on the points t."""
+    truth = one_grouping(
+        t,
+        rows.reshape(GROUPS, EACH, -1).prod(axis=1),
+        prior,
+        lambda mu, tau: stats.norm.logpdf(mu) + stats.lognorm.logpdf(tau, 0.3, 0, np.e**-0.5),
+        members("a", GROUPS),
+        size=30,
+        mu=(-4, 4),
+        tau=(0.1, 4),
+    )
+    return Case("\n".join([*lines, SHARED]), {"g": G, "y": y}, *truth)
+
+
+def effects(rng):
+    return rng.normal(0, 0.6, GROUPS)[G]
+
+
+def test_a_kink_in_the_prior():
+    rng, t = np.random.default_rng(0), np.linspace(-10, 6, 4001)
+    y = rng.poisson(np.exp(effects(rng)))
+    lines, rows = ["y ~ Poisson(exp(a[g]))", "a[g] ~ Laplace(mu, tau)"], stats.poisson(np.exp(t))
+    check(pooled(lines, y, t, rows.pmf(y[:, None]), stats.laplace.pdf), QUADRATURE)
+
+
+def test_a_kink_at_every_row():
+    rng, t = np.random.default_rng(1), np.linspace(-6, 6, 4001)
+    y = rng.laplace(effects(rng), 0.3)
+    lines, rows = ["y ~ Laplace(a[g], 0.3)", "a[g] ~ Normal(mu, tau)"], stats.laplace(t, 0.3)
+    check(pooled(lines, y, t, rows.pdf(y[:, None]), stats.norm.pdf), QUADRATURE)
+
+
+WALLS = {
+    "y ~ Exponential(2) shifted(a[g])": lambda a: stats.expon(a, 0.5),
+    "y ~ Uniform(-5, a[g])": lambda a: stats.uniform(-5, a + 5),
+    "y ~ Uniform(a[g] - 1, a[g] + 1)": lambda a: stats.uniform(a - 1, 2),
+}
+
+
+@pytest.mark.parametrize("line", WALLS)
+def test_a_wall_that_the_data_put_beside_each_effect(line):
+    rng, t = np.random.default_rng(2), (np.arange(-20000, 25000) + 0.5) / 5000
+    y = WALLS[line](effects(rng)).rvs(random_state=rng).round(3)  # midway between two of t
+    lines = [line, "a[g] ~ Normal(mu, tau)"]
+    check(pooled(lines, y, t, WALLS[line](t).pdf(y[:, None]), stats.norm.pdf), QUADRATURE)
+
+
+def test_walls_that_leave_an_effect_no_room():
+    model = f"y ~ Uniform(a[g] - 1, a[g] + 1)\na[g] ~ Normal(mu, tau)\n{SHARED}"
+    with pytest.raises(gb.DataError, match="row 5"):
+        gb.fit(model, {"g": G, "y": 3.0 * (np.arange(len(G)) == 4)})
+
+
+@pytest.mark.parametrize("groups", [6, 30])
+def test_counts_so_large_that_the_intercept_all_but_fixes_each_effect(groups):
+    """The log of such a count is Normal, with a variance of 1 / count."""
+    y = np.random.default_rng(3).lognormal(16, 0.5, groups).round()
+    model = "y ~ Poisson(exp(16 + mu + a[g]))\na[g] ~ Normal(0, tau)\n"
+    model += "mu ~ Normal(0, 3)\ntau ~ HalfNormal(1)"
+    truths, log_evidence = gaussian(
+        np.log(y) - 16,
+        np.c_[np.ones(groups), np.eye(groups)],
+        lambda tau: (diagonal((3, 1), (tau, groups)), 1 / y[None]),
+        half_normal,
+        dict(zip(["mu", *members("a", groups)], np.eye(groups + 1), strict=True)),
+        size=80,
+        tau=(0.01, 8),
+    )
+    data = {"g": np.arange(groups), "y": y}
+    check(Case(model, data, truths, log_evidence - np.log(y).sum()), QUADRATURE)
+
+
+def test_more_coefficients_than_rows_keep_their_moments_as_the_noise_vanishes():
+    rng, rows, size = np.random.default_rng(4), 40, 160
+    x, names = rng.normal(size=(rows, size)), [f"b{i}" for i in range(size)]
+    y = x @ rng.normal(0, 0.1, size) + rng.normal(size=rows)
+    model = f"y ~ Normal({' + '.join(f'{b} * x{b}' for b in names)}, s)\n"
+    model += "".join(f"{b} ~ Normal(0, tau)\n" for b in names)
+    model += "s ~ HalfNormal(2)\ntau ~ HalfNormal(1)"
+    truth = gaussian(
+        y,
+        x,
+        lambda s, tau: (diagonal((tau, size)), np.square(s)[:, None]),
+        lambda s, tau: half_normal(s, 0, 2) + half_normal(tau),
+        dict(zip(names[:3], np.eye(size), strict=False)),
+        s=(0, 6),
+        tau=(0, 1),
+    )
+    data = {"y": y} | {f"x{b}": column for b, column in zip(names, x.T, strict=True)}
+    assert not check(Case(model, data, *truth), EXACT).warnings
