@@ -1,10 +1,13 @@
 """Kinks, walls and all but certain effects, against brute force and at the strict targets."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from scipy import stats
 
 import gridbayes as gb
+from gridbayes.inference.nested import quadrature, rules
 
 from .cases import Case, diagonal, half_normal, members
 from .oracles import gaussian, one_grouping
@@ -15,7 +18,7 @@ G = np.repeat(np.arange(GROUPS), EACH)
 SHARED = "mu ~ Normal(0, 1)\ntau ~ LogNormal(-0.5, 0.3)"
 
 
-def pooled(lines, y, t, rows, prior):
+def pooled(lines, y, t, rows, prior, size=30):
     """`rows` is each row's likelihood on the points t."""
     truth = one_grouping(
         t,
@@ -23,7 +26,7 @@ def pooled(lines, y, t, rows, prior):
         prior,
         lambda mu, tau: stats.norm.logpdf(mu) + stats.lognorm.logpdf(tau, 0.3, 0, np.e**-0.5),
         members("a", GROUPS),
-        size=30,
+        size=size,
         mu=(-4, 4),
         tau=(0.1, 4),
     )
@@ -61,6 +64,60 @@ def test_a_wall_that_the_data_put_beside_each_effect(line):
     y = WALLS[line](effects(rng)).rvs(random_state=rng).round(3)  # midway between two of t
     lines = [line, "a[g] ~ Normal(mu, tau)"]
     check(pooled(lines, y, t, WALLS[line](t).pdf(y[:, None]), stats.norm.pdf), QUADRATURE)
+
+
+def test_a_wall_that_moves_with_the_intercept_as_in_the_centred_form():
+    rng = np.random.default_rng(2)
+    data = {"g": G, "y": effects(rng) + rng.exponential(0.5, len(G))}
+    centred, other = (
+        gb.fit(f"y ~ Exponential(2) shifted({onset})\na[g] ~ Normal({mean}, tau)\n{SHARED}", data)
+        for onset, mean in (("a[g]", "mu"), ("mu + a[g]", "0"))
+    )
+    for first, second in (("tau", "tau"), ("a[0]", "mu + a[0]"), ("a[1] - mu", "a[1]")):
+        figures, sd = centred[first].figures(), centred[first].sd
+        assert other[second].figures() == pytest.approx(figures, abs=0.003 * sd)
+
+
+def test_a_wall_behind_a_formula_is_refused_with_the_remedy():
+    data = {"g": G, "y": np.random.default_rng(0).uniform(size=len(G))}
+    with pytest.raises(gb.FitError, match=r"sharp bound on `a\[g\]`"):
+        gb.fit(f"y ~ Uniform(0, exp(a[g]))\na[g] ~ Normal(mu, tau)\n{SHARED}", data)
+
+
+MOVING = {
+    "Uniform(mu - 2 * tau, mu + 2 * tau)": lambda m, s: stats.uniform(m - 2 * s, 4 * s),
+    "PERT(mu - 2 * tau, mu, mu + 2 * tau)": lambda m, s: stats.beta(3, 3, m - 2 * s, 4 * s),
+    "Gamma(2, 2 / tau) shifted(mu)": lambda m, s: stats.gamma(2, m, s / 2),
+}
+
+
+@pytest.mark.parametrize("prior", MOVING)
+def test_a_prior_whose_bounds_move_with_the_shared_parameters(prior):
+    rng, t = np.random.default_rng(5), np.linspace(-6, 4, 10001)
+    y = rng.poisson(np.exp(effects(rng)))
+    lines, rows = ["y ~ Poisson(exp(a[g]))", f"a[g] ~ {prior}"], stats.poisson(np.exp(t))
+    case = pooled(lines, y, t, rows.pmf(y[:, None]), lambda t, *x: MOVING[prior](*x).pdf(t), 60)
+    (first,) = (post := check(case, QUADRATURE)).predict({"g": [0]})
+    assert first.mean == pytest.approx(np.exp(post.sample(10**5)["a[0]"]).mean(), rel=0.01)
+
+
+def test_a_far_node_that_overflows_leaves_no_hole_in_the_integral():
+    rng = np.random.default_rng(6)
+    model = (
+        f"y ~ Gamma(k, k / exp(a[g]))\nk ~ LogNormal(1.5, 0.3)\na[g] ~ Cauchy(mu, tau)\n{SHARED}"
+    )
+    post = gb.fit(model, {"g": G, "y": rng.gamma(5, np.exp(effects(rng)) / 5)})
+    integral, point = post.fitted.approximations[0]._integral, post.sample(2000)
+    finest = integral.refined(rules.LEVELS - 1 - integral.level)
+    with np.errstate(all="ignore"), patch.object(quadrature, "FAR", np.inf):
+        assert np.isfinite(finest.log_marginal(point, 2000)).all()
+
+
+def test_no_draw_lies_far_beyond_a_lopsided_table_s_mass():
+    model = f"y ~ Poisson(exp(a[g]))\na[g] ~ Gamma(2, 2 / tau)\n{SHARED}"
+    post = gb.fit(model, {"g": G, "y": np.arange(len(G)) % 3})
+    assert post.sample(10**5)["a[0]"].max() < 3  # where the likelihood is down by e⁵⁰
+    assert post.predict({"g": [0]})[0].mean == pytest.approx(post["exp(a[0])"].mean, abs=1e-3)
 
 
 def test_walls_that_leave_an_effect_no_room():

@@ -51,7 +51,12 @@ class NestedApproximation:
         ]
         self.error, room = outer.error, np.sqrt(1 - (doubt / QUANTILE_TARGET / self.tolerance) ** 2)
         for members, table in tables:
-            assert table is not None
+            if table is None:
+                raise OverBudget(
+                    f"The bounds of `{members[0]}` move with its label's other effects, so it "
+                    "cannot be integrated out. Let them depend on shared parameters alone. "
+                    "Otherwise a sampler such as PyMC suits this model."
+                )
             if not (worst := table.errors_over_targets / room).max() <= max(tolerances):
                 raise OverBudget(
                     f"`{members[np.nan_to_num(worst, nan=np.inf).argmax()]}` cannot be had to the "

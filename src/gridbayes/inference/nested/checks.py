@@ -60,7 +60,8 @@ def fine_enough(block: Block, integral: Integral, weights: Array, point: Point) 
     while finer := integral.refined(1):
         before = log_marginals(block, integral, point) if last is None else last
         last = log_marginals(block, finer, point)
-        if discrepancy(before - last, weights, point) < RULE_TOLERANCE:
+        differences = np.where(before == last, 0, before - last)  # a point may be impossible
+        if discrepancy(differences, weights, point) < RULE_TOLERANCE:
             break
         integral = finer
     return integral

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.families.transform import Transform
 from gridbayes.formula.affine import NotAffine, Term, affine
 from gridbayes.formula.operations import rule_of
 from gridbayes.formula.tree import Formula, Value
@@ -142,7 +143,7 @@ class TabulatedConditionals:
 
     @cached_property
     def _running(self) -> Array:
-        return np.asarray(self.nodes.running @ self.p.reshape(len(self.p), -1))
+        return self.nodes.running(self.p.reshape(len(self.p), -1))
 
     def interpolated(self, position: Array) -> tuple[Array, Array]:
         """The running integral and its slope between nodes."""
@@ -161,6 +162,11 @@ class TabulatedConditionals:
         centre, scale, p = _joined(parts, "centre", "scale", "p")
         return TabulatedConditionals(centre, scale, self.nodes, np.ascontiguousarray(p))
 
+    def quantiles(self, scores: Array) -> Array:
+        """y[row, N, draw], which falls with the scores if the scale is negative."""
+        z = self.standard_quantiles(scores)
+        return np.asarray(self.centre[..., None] + self.scale[..., None] * z)
+
     def standard_quantiles(self, scores: Array) -> Array:
         """z[row, N, draw] at which the running integral has these normal scores."""
         if scores.shape[-1] <= len(KNOTS):
@@ -177,7 +183,9 @@ class TabulatedConditionals:
     def _inverse(self, scores: Array) -> tuple[Array, Array]:
         """The rule's coordinate t, which is nearly straight in the score, and its slope."""
         size, levels = self.centre.size, ndtr(scores.clip(KNOTS[0], KNOTS[-1]))
-        running = self._running.reshape(*self.p.shape, 1)
+        # Sinc quadrature leaves ripples, which would send a rare draw far beyond all the mass.
+        counted = self.p.cumsum(axis=0)
+        running = self._running.reshape(self.p.shape).clip(counted - self.p, counted)[..., None]
         node = (running[1:-1] <= levels).sum(axis=0, dtype=np.int16).astype(np.intp)
         at = np.array([node, node + 1]) * size + np.arange(size).reshape(*self.centre.shape, 1)
         ends = ndtri(running.take(at).clip(1e-15, 1 - 1e-15))
@@ -186,6 +194,57 @@ class TabulatedConditionals:
         # Slopes under 3 keep the cubic rising, even where rounding has left the table ragged.
         s, slope = _cubic(((scores - ends[0]) / gap).clip(0, 1), 0, 1, *np.fmin(slopes, 3))
         return self.nodes.t[0] + self.nodes.step * (node + s), self.nodes.step * slope / gap
+
+
+@dataclass(frozen=True, eq=False)
+class BoundedConditionals:
+    """Of offset + factor × an effect between 0 and 1 or ∞, as when its bounds move with θ."""
+
+    free: TabulatedConditionals  # its logit or its log
+    transform: Transform
+    offset: Array
+    factor: Array
+
+    def _value(self, free: Array) -> Array:
+        return np.asarray(self.offset + self.factor * self.transform.constrain(free))
+
+    @property
+    def centre(self) -> Array:
+        return self._value(self.free.centre)
+
+    @property
+    def scale(self) -> Array:
+        middle, step = self.free.centre, self.free.scale
+        return np.asarray((self._value(middle + step) - self._value(middle - step)) / 2)
+
+    @property
+    def error(self) -> Array:
+        return self.free.error
+
+    @property
+    def ends(self) -> list[int]:
+        return self.free.ends
+
+    def masses(self) -> tuple[Array, Array]:
+        free, p = self.free.masses()
+        return self._value(np.where(p > 0, free, 0)), p
+
+    def cumulative(self, y: Array) -> tuple[Array, Array]:
+        free = self.transform.unconstrain((y - self.offset) / self.factor)
+        below, density = self.free.cumulative(free)
+        density = density / abs(self.factor) / np.exp(self.transform.log_jacobian(free))
+        inside = np.isfinite(density)
+        return np.where(np.signbit(self.factor), 1 - below, below), np.where(inside, density, 0)
+
+    def quantiles(self, scores: Array) -> Array:
+        return np.moveaxis(self._value(np.moveaxis(self.free.quantiles(scores), -1, 0)), 0, -1)
+
+    def joined(self, parts: Sequence["BoundedConditionals"]) -> "BoundedConditionals":
+        free = self.free.joined([part.free for part in parts])
+        return BoundedConditionals(free, self.transform, *_joined(parts, "offset", "factor"))
+
+
+Continuous = TabulatedConditionals | BoundedConditionals
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,7 +269,7 @@ class DiscreteConditionals:
 class MixedConditionals:
     """One continuous distribution for each candidate of the discrete effects."""
 
-    parts: Sequence[TabulatedConditionals]
+    parts: Sequence[Continuous]
     shares: Array  # [candidate, row, N]
 
     def _mean(self, each: Sequence[Array]) -> Array:
@@ -230,7 +289,8 @@ class MixedConditionals:
 
     @property
     def ends(self) -> list[int]:
-        return [k * len(part.p) + end for k, part in enumerate(self.parts) for end in part.ends]
+        ends = self.parts[0].ends  # all have one rule
+        return [k * (ends[-1] + 1) + end for k in range(len(self.parts)) for end in ends]
 
     def masses(self) -> tuple[Array, Array]:
         values, p = zip(*(part.masses() for part in self.parts), strict=True)

@@ -13,6 +13,7 @@ from gridbayes.inference.latent import Point
 from gridbayes.inference.nested import rules
 from gridbayes.inference.nested.placement import ROUGHLY, Placement
 from gridbayes.inference.nested.quadrature import (
+    FAR,
     Given,
     Labels,
     candidates,
@@ -140,8 +141,10 @@ class EffectSampler:
         (_, labels, n, draws), drawn = scores.shape, self._order[: len(self._drawn)]
         by_draw, axes = np.repeat(np.arange(n), draws), np.eye(len(self._order))[..., None, None]
         placement = given.placed(settled=ROUGHLY)[0].triangular(self._order)
+        fades = len(axes) == 1 and given.fades(placement)
+        line = rules.trapezoid(self._integral.table, FAR if fades else np.inf)
         for j, axis in enumerate(axes[drawn]):
-            table = given.tabulated(placement, axis, (self._integral.table, self._integral.across))
+            table = given.tabulated(placement, axis, line, self._integral.across)
             if table.p.shape[-1] < n * draws:  # so far, one table has served all of a θ's draws
                 z = table.standard_quantiles(scores[j])
                 placement = placement.take(by_draw)

@@ -10,6 +10,7 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.errors import FitError, ImproperError
 from gridbayes.formula.tree import Value, arrays, names, parts
+from gridbayes.inference.approximation import OverBudget
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested import rules
 from gridbayes.inference.nested.conditionals import Marginals
@@ -45,6 +46,7 @@ LEVELLING = np.array(
     [[-10.0, 10.0], [-1e3, 1e3]]
 )  # times an effect's size, to see if it levels off
 LABEL_TOLERANCE = 2e-4  # of one label's log integral, at values of θ that are harder than most
+CLIFF = 4.0  # a fall in log density; the finest rule can afford a jump from lower than that
 SLIGHT = 1e-5  # a second mode with less of its label's probability than this changes no figure
 
 
@@ -180,6 +182,7 @@ class QuadratureIntegral:
 
     def vet(self, point: Point) -> None:
         self._refuse_improper(point)
+        self._refuse_cliffs(point)
         self._refuse_second_modes(point)
 
     def _refuse_improper(self, point: Point) -> None:
@@ -201,6 +204,22 @@ class QuadratureIntegral:
                     "such as Normal(0, 10).",
                     ImproperError,
                 )
+
+    def _refuse_cliffs(self, point: Point) -> None:
+        """An integrand that drops to 0 at a bound which `limits` could not make its range's end."""
+        effects, line = self.effects, rules.trapezoid(-1).z
+        for chunk in self._chunks if effects.is_bounded and not effects.discrete else ():
+            given = chunk.given(point, 1)
+            for axis in np.eye(len(effects.continuous))[..., None]:
+                heights = given(given.placed()[0].at(axis * line))
+                high, zero = heights > heights.max(axis=0) - CLIFF, heights == -np.inf
+                if (high[1:] & zero[:-1]).any() or (high[:-1] & zero[1:]).any():
+                    raise OverBudget(
+                        f"The data put a sharp bound on `{self.nodes[0].statement.target.place}` "
+                        "through a formula, so it cannot be integrated out. Let the effect be the "
+                        "bound itself, as in `shifted(onset[g])`, or use a family with a smooth "
+                        "edge, such as LogNormal."
+                    )
 
     def _refuse_second_modes(self, point: Point) -> None:
         """An integrand with a mode that the nodes would miss."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.inference.nested.rules import trapezoid
 from gridbayes.numerics import batched
 from gridbayes.numerics.differences import REACH, derivatives, stencil
 
@@ -21,6 +22,7 @@ WIDENING = 5.0  # the most that a scale grows in one step
 CLIFF, LOPSIDED = 2.5, 2.0  # the most that a probe falls: this, and so many times its opposite
 WALL = 100.0  # in log density, across the probes; Newton's method only creeps down such a slope
 SETBACK = 3.0  # a step that loses more log density than this has overshot
+HARMLESS = 1 / 2 - 12**-0.5  # a root of the second Bernoulli polynomial
 
 
 class Placement(NamedTuple):
@@ -54,6 +56,16 @@ class Placement(NamedTuple):
         normal[0] += np.copysign(1, normal[0])
         parts = (self.basis * normal).sum(axis=1) * (2 / np.square(normal).sum(axis=0))
         return Placement(self.centre, self.basis - parts[:, None] * normal)
+
+    def astride(self, kink: Array, level: int) -> "Placement":
+        """Of one effect: moved so that a kink, as in a Laplace prior, costs a trapezoid rule least.
+
+        That is at the share of a step where Euler and Maclaurin's second-order term vanishes.
+        """
+        line, z = trapezoid(level), (kink - self.centre) / self.basis[0]
+        position = np.round(line.position(z)[0] - HARMLESS) + HARMLESS
+        move = z - line.stretch(line.t[0] + line.step * position)
+        return self._replace(centre=self.centre + np.where(abs(move) < 1, move, 0) * self.basis[0])
 
     def triangular(self, order: list[int]) -> "Placement":
         """The same ellipsoids, such that direction j moves no effect before `order[j]`."""

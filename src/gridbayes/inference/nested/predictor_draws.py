@@ -10,7 +10,7 @@ from functools import partial
 from gridbayes.belief import Array
 from gridbayes.formula.tree import Value, Variable, names
 from gridbayes.inference.latent import Point
-from gridbayes.inference.nested.conditionals import Marginals, TabulatedConditionals
+from gridbayes.inference.nested.conditionals import Continuous, Marginals
 from gridbayes.inference.nested.effects import QuadratureIntegral
 from gridbayes.inference.nested.integral import Draws, Integral
 
@@ -48,7 +48,7 @@ class PredictorSampler:
         values = {}
         for (name, of), scores in zip(self._predictors.items(), normal, strict=True):
             table = of.given(point, len(scores), self._level)
-            assert isinstance(table, TabulatedConditionals)
-            y = table.centre.T + table.scale.T * table.standard_quantiles(scores[None])[0]
+            assert isinstance(table, Continuous)
+            y = table.quantiles(scores[None])[0]
             values[name] = of.link(y) if of.link else y
         return values

@@ -19,7 +19,7 @@ from gridbayes.families.transform import Transform
 from gridbayes.formula.affine import Leaf, replace_leaves
 from gridbayes.formula.program import Program
 from gridbayes.formula.row_sum import BUFFER, SWEEP
-from gridbayes.formula.tree import Value, Variable, add, log_indicator, substitute, take_rows
+from gridbayes.formula.tree import Value, Variable, add, log_indicator, names, substitute, take_rows
 from gridbayes.inference.latent import Point, on_rows
 from gridbayes.inference.nested import rules
 from gridbayes.inference.nested.conditionals import TabulatedConditionals
@@ -45,7 +45,7 @@ WIDEST_LOG = 2.0
 # Of a prior's centre. Under a narrower scale the nodes round onto each other, and would show a
 # spike of mass that is not there. The integral is then NaN: unknown, and no wall.
 RESOLVED = 2.0**-44
-FAR, FADED = 20.0, 25.0  # sds, and a fall in log density there that even a Laplace's tails pass
+FAR, FADED = 50.0, 25.0  # sds, and a fall in log density there that even a Laplace's tails pass
 
 
 def local_effects(block: Block) -> list[Parameter]:
@@ -82,6 +82,7 @@ class Effects:
         everyone, ones = np.arange(self.labels), np.ones(self.labels)
         lines = [seen.terms() for seen in self.observations]
         slacks = [each for _, slack in lines for each in slack]
+        self.is_bounded = not names(*slacks).isdisjoint(self.members)  # by the data
         factors = [Factor(self._log_prior(node, slacks), everyone, ones) for node in nodes]
         for seen, (term, slack) in zip(self.observations, lines, strict=True):
             term, labels = self.expand(add([term, *map(log_indicator, slack)]), len(seen.x))
@@ -102,7 +103,7 @@ class Effects:
         if node.discrete:
             self.formulas[node.name] = free
             return prior.log_density(free)
-        transform = Transform(*limited(node, support := prior.support(), slacks))
+        transform = Transform(*limited(node, support := prior.support(), slacks, self.members))
         self.formulas[node.name] = transform.constrain(free)
         is_whole = not prior.truncated and all(map(is_, transform, support))
         self.spreads.append((is_whole and prior.family.spread()) or (0.0, 1.0))
@@ -224,6 +225,8 @@ class Given:
         integrals = []
         for given in map(self.fixing, options.swapaxes(0, 1)):
             placement, log_volume = given.placed() if adaptive else (prior, prior.log_volume)
+            if q == 1 and level >= len(rules.HERMITE_SIZES):
+                placement = placement.astride(prior.centre, level - len(rules.HERMITE_SIZES))
             integrals.append(log_volume + given.log_sum(placement, nodes, log_weights))
         return np.asarray(np.fmax(integrals, -np.inf) + 0 * prior.scales.clip(max=1).sum(axis=0))
 
@@ -249,19 +252,17 @@ class Given:
             for part in (slice(i, i + step) for i in range(0, len(logs), step)):
                 heights = self(placement.at(nodes[:, part]))
                 np.add(heights, log_weights[part, None, None], out=logs[part])
+        logs[logs == np.inf] = -np.inf  # a far node's overflow, as of log(k / exp(u))
         return logs
 
     def tabulated(
-        self, placement: Placement, slopes: Array, levels: tuple[int, int]
+        self, placement: Placement, slopes: Array, line: rules.Trapezoid, across: int
     ) -> TabulatedConditionals:
         """The distribution of Σ slopes[q, ...] × u, which only the first direction may move.
 
-        `levels` are those of the table, and of the rule for the other directions.
+        `line` is the table's rule, and `across` the level of that for the other directions.
         """
-        line, (others, log_weights) = (
-            rules.trapezoid(levels[0]),
-            rules.rule(levels[1], placement.basis.shape[1] - 1),
-        )
+        others, log_weights = rules.rule(across, placement.basis.shape[1] - 1)
         nodes = np.vstack([np.repeat(line.z, others.shape[1]), np.tile(others, len(line.z))])
         p = self._log_masses(placement, nodes, (line.log_weights[:, None] + log_weights).ravel())
         p -= np.maximum(p.max(axis=0), -1e308)

@@ -18,6 +18,7 @@ BEND = 3.0  # the nodes are about evenly spaced out to this many sds
 # The three finest reach millions of sds. A Gamma or Beta of shape a has a tail of length 1 / a on
 # the log scale, and where no event has been seen a may be as near to 0 as its own prior allows.
 FAR_BEND = 1.2
+FINE = 0.1  # a step whose fourth power is far under the targets
 NEGLIGIBLE = 1e-5  # a product rule drops corners lighter than this, relative to its lightest axis
 
 
@@ -42,9 +43,19 @@ class Trapezoid:
             1 + z * z
         )
 
+    def running(self, p: Array) -> Array:
+        """The integral up to each node, from the masses p[node, table].
+
+        Sinc quadrature costs the square of the nodes, so a fine rule takes Euler and Maclaurin's.
+        """
+        if self.step > FINE:
+            return np.asarray(self._sinc @ p)
+        running = p.cumsum(axis=0) - p / 2
+        running[1:-1] -= (p[2:] - p[:-2]) / 24
+        return np.asarray(running)
+
     @cached_property
-    def running(self) -> Array:
-        """[node, node]: from the nodes' masses to the integral up to each, by sinc quadrature."""
+    def _sinc(self) -> Array:
         x, weights = np.polynomial.legendre.leggauss(12)
         lobes = np.sinc(np.arange(len(self.t) - 1)[:, None] + (x + 1) / 2) @ weights / 2
         apart = np.subtract.outer(np.arange(len(self.t)), np.arange(len(self.t)))
@@ -54,9 +65,11 @@ class Trapezoid:
 
 
 @cache
-def trapezoid(level: int) -> Trapezoid:
+def trapezoid(level: int, within: float = np.inf) -> Trapezoid:
+    """Without the nodes that are not `within` so many sds."""
     step, reach = TRAPEZOIDS[level]
-    return Trapezoid(step, reach, FAR_BEND if level >= len(TRAPEZOIDS) - 3 else BEND)
+    bend = FAR_BEND if step <= FINE else BEND
+    return Trapezoid(step, min(reach, bend * np.arcsinh(within / bend)), bend)
 
 
 LEVELS = len(HERMITE_SIZES) + len(TRAPEZOIDS)
