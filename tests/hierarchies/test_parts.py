@@ -116,3 +116,14 @@ def test_draws_where_every_parameter_is_integrated_out():
     data = {"g": np.arange(60) % 15, "y": np.random.default_rng(0).normal(size=60)}
     post = gb.fit("y ~ Normal(a[g], 1)\na[g] ~ Normal(mu, 1)\nmu ~ Normal(0, 1)", data)
     assert post.sample(20_000, seed=1)["mu"].std() == pytest.approx(13**-0.5, rel=0.02)
+
+
+@pytest.mark.parametrize("size", ["by label", "all alike"])
+def test_a_term_that_is_the_same_on_all_of_a_label_s_rows_counts_on_each(size):
+    """Half of each label's rows succeed, so every effect is symmetric about 0."""
+    g = np.arange(60) // 6
+    data = {"g": g, "size": 0.5 + g / 6 * (size == "by label"), "y": np.arange(60) % 2}
+    model = "y ~ Bernoulli(logistic(u[g] * size))\nu[g] ~ Normal(0, tau)\ntau ~ LogNormal(0, 0.3)"
+    post = gb.fit(model, data)
+    assert [post["u[3]"].mean, post["2 * u[3]"].mean] == pytest.approx([0, 0], abs=1e-3)
+    assert post["2 * u[3]"].sd == pytest.approx(2 * post["u[3]"].sd, rel=2e-3)

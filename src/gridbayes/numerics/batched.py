@@ -106,12 +106,14 @@ class SumByLabel:
     """Adds up the rows of each label, along one axis. A label with no rows gets 0."""
 
     def __init__(self, codes: Array, labels: int, axis: int) -> None:
-        self._labels, self._axis = labels, axis
+        self._labels, self._axis, self._rows = labels, axis, len(codes)
         self._order = None if (np.diff(codes) >= 0).all() else np.argsort(codes, kind="stable")
         self._present, self._starts = np.unique(np.sort(codes), return_index=True)
 
     def __call__(self, x: Array) -> Array:
         axis = self._axis
+        if x.shape[axis] < self._rows:  # it is the same on every row
+            x = x.repeat(self._rows, axis)
         if self._order is not None:
             x = x.take(self._order, axis)
         if len(self._starts) < x.shape[axis]:
