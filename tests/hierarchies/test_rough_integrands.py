@@ -9,7 +9,7 @@ from scipy import stats
 import gridbayes as gb
 from gridbayes.inference.nested import quadrature, rules
 
-from .cases import Case, diagonal, half_normal, members
+from .cases import Case, diagonal, half_normal, labels, members
 from .oracles import gaussian, one_grouping
 from .test_posteriors import EXACT, QUADRATURE, check
 
@@ -163,3 +163,12 @@ def test_more_coefficients_than_rows_keep_their_moments_as_the_noise_vanishes():
     )
     data = {"y": y} | {f"x{b}": column for b, column in zip(names, x.T, strict=True)}
     assert not check(Case(model, data, *truth), EXACT).warnings
+
+
+def test_a_coarse_rule_s_ripples_are_not_taken_for_modes():
+    rng = np.random.default_rng(2)
+    g = labels(rng, 20, 80)
+    data = {"g": g, "y": rng.poisson(np.exp(1 + rng.normal(0, 0.6, 20)[g]))}
+    model = "y ~ Poisson(exp(a[g]))\na[g] ~ Normal(0, tau) truncated(low, inf)\n"
+    post = gb.fit(model + "tau ~ HalfNormal(2)\nlow ~ Normal(0, 2)", data)
+    assert post.error < 0.003

@@ -69,7 +69,7 @@ class Deviations:
 
     def at(self, point: Point, n: int) -> tuple[Array, Array, Array]:
         """The precisions [N, P] and [q, N, G], and the log of the normalising constant [N]."""
-        dense, grouped = np.tile(self._dense, (n, 1)), np.tile(self._grouped[:, None], (1, n, 1))
+        dense, grouped = self._dense[None].repeat(n, 0), self._grouped[:, None].repeat(n, 1)
         log_constant = np.full(n, self._log_constant)
         for plate, index, formula, program in self._moving:
             scale = on_rows(program(point), formula)
@@ -77,7 +77,7 @@ class Deviations:
                 dense[:, index] = scale**-2.0
             else:
                 grouped[plate] = scale**-2.0
-            members = 1 if by_row(formula) else np.size(index)
+            members = 1 if by_row(formula) else len(index)
             log_constant -= members * np.log(scale * ROOT_2_PI).sum(axis=1)
         return dense, grouped, log_constant
 

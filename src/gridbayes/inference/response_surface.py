@@ -112,11 +112,11 @@ def fit_polynomial(
     bends = last.frame.bends if last else np.zeros((2, len(bounded)))
     bends = _better_bends(u[some], y[some], weights[some], bounded, mode, bends)
     frame = Frame.of(u, weights, bends, min(len(u) / POINTS_PER_TERM, terms))
-    z, logs = frame.whitened(u)
-    fit = Ridge(frame.terms(z, logs), weights)
+    z, logs = frame.whitened(everywhere)
+    fit = Ridge(frame.terms(z[:, near], logs[:, near]), weights)
     resampled = fit.residuals(y) * np.random.default_rng(0).standard_normal((RESAMPLES, len(y)))
     coefficients = fit.coefficients(np.vstack([y, resampled])).astype(np.float32)
-    inwards = np.argsort(-(distances := np.linalg.norm(frame.whitened(everywhere)[0], axis=0)))
+    inwards = np.argsort(-(distances := np.linalg.norm(z, axis=0)))
     ceiling = np.maximum.accumulate(heights[inwards]) + HEADROOM
     return Polynomial(frame, top, coefficients, (REACH * distances[inwards][::-1], ceiling[::-1]))
 

@@ -14,6 +14,7 @@ effects         adaptive quadrature over one grouping's effects, for all its lab
 effect_draws    joint draws from that, and `effect_marginals` within one label
 quadrature      the labels' integrals, from their `integrand`, `rules`, `placement` and `sites`
 limits          bounds that the data put on a label's effect
+vetting         integrands that no rule would get right
 
 The inner parameters' figures:
 

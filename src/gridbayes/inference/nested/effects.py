@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property, reduce
-from itertools import pairwise, product
+from itertools import pairwise
 
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.errors import FitError, ImproperError
+from gridbayes.errors import FitError
 from gridbayes.formula.tree import Value, arrays, names, parts
-from gridbayes.inference.approximation import OverBudget
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested import rules
 from gridbayes.inference.nested.conditionals import Marginals
@@ -29,6 +28,7 @@ from gridbayes.inference.nested.quadrature import (
     in_chunks,
 )
 from gridbayes.inference.nested.sites import Sites
+from gridbayes.inference.nested.vetting import vet
 from gridbayes.model.block import Block
 from gridbayes.model.groups import distinct_rows
 from gridbayes.model.parameter import Parameter
@@ -41,13 +41,7 @@ SLOWNESS = 3  # of a row at a node, beside a plain one; each component of a mixt
 SPECIAL = sp.log_ndtr, sp.ndtr, sp.gammaln, sp.betaln, sp.gammainc, sp.gammaincc, sp.betainc
 MAX_NODES = 20_000
 ROUGH_COST, FEWEST_LABELS, ROUGH_LEVEL = 10_000, 40, 1  # which keep a rough search well under 1 s
-OTHER_STARTS = (-2.5, -1.0, 1.0, 2.5)  # in prior sds, from which to look for a second mode
-LEVELLING = np.array(
-    [[-10.0, 10.0], [-1e3, 1e3]]
-)  # times an effect's size, to see if it levels off
 LABEL_TOLERANCE = 2e-4  # of one label's log integral, at values of θ that are harder than most
-CLIFF = 4.0  # a fall in log density; the finest rule can afford a jump from lower than that
-SLIGHT = 1e-5  # a second mode with less of its label's probability than this changes no figure
 
 
 class QuadratureIntegral:
@@ -181,69 +175,9 @@ class QuadratureIntegral:
         return None
 
     def vet(self, point: Point) -> None:
-        self._refuse_improper(point)
-        self._refuse_cliffs(point)
-        self._refuse_second_modes(point)
-
-    def _refuse_improper(self, point: Point) -> None:
-        """An integrand that levels off under a flat prior, as for all zeros."""
-        effects = self.effects
-        flat = [node for node in self.nodes if not node.prior.proper]
-        for node, chunk in product(flat, self._chunks if not effects.discrete else ()):
-            given, j = chunk.given(point, 1), effects.continuous.index(node.name)
-            found = given.placed()[0]
-            u = np.repeat(found.centre[:, None], LEVELLING.size, axis=1)
-            u[j] += LEVELLING.reshape(-1, 1, 1) * (
-                abs(found.centre[j]) + abs(found.basis[j]).sum(axis=0)
-            )
-            far, farther = given(u).reshape(*LEVELLING.shape, -1)
-            if (level := (np.isfinite(far) & (farther > far - 1e-6)).any(axis=0)).any():
-                raise node.statement.place.error(
-                    "The posterior is improper: the data do not pin down "
-                    f"`{node.members[int(chunk.labels[level.argmax()])]}`. Give it a proper prior, "
-                    "such as Normal(0, 10).",
-                    ImproperError,
-                )
-
-    def _refuse_cliffs(self, point: Point) -> None:
-        """An integrand that drops to 0 at a bound which `limits` could not make its range's end."""
-        effects, line = self.effects, rules.trapezoid(-1).z
-        for chunk in self._chunks if effects.is_bounded and not effects.discrete else ():
-            given = chunk.given(point, 1)
-            for axis in np.eye(len(effects.continuous))[..., None]:
-                heights = given(given.placed()[0].at(axis * line))
-                high, zero = heights > heights.max(axis=0) - CLIFF, heights == -np.inf
-                if (high[1:] & zero[:-1]).any() or (high[:-1] & zero[1:]).any():
-                    raise OverBudget(
-                        f"The data put a sharp bound on `{self.nodes[0].statement.target.place}` "
-                        "through a formula, so it cannot be integrated out. Let the effect be the "
-                        "bound itself, as in `shifted(onset[g])`, or use a family with a smooth "
-                        "edge, such as LogNormal."
-                    )
-
-    def _refuse_second_modes(self, point: Point) -> None:
-        """An integrand with a mode that the nodes would miss."""
-        effects = self.effects
-        for chunk in self._chunks if effects.continuous else ():
+        for chunk in self._chunks if self.effects.continuous else ():
             for given in self.each_candidate(chunk.given(point, 1)):
-                usual, log_volume = given.placed()
-                mass, sd = (
-                    given(usual.centre[:, None])[0] + log_volume,
-                    np.linalg.norm(usual.basis, axis=1),
-                )
-                for other, volume in map(given.placed, OTHER_STARTS):
-                    apart = (abs(other.centre - usual.centre) / sd).max(axis=0) > rules.BEND
-                    heavy = given(other.centre[:, None])[0] + volume > mass + np.log(SLIGHT)
-                    between = given((other.centre + usual.centre)[:, None] / 2)[0] + log_volume
-                    if (
-                        missed := (apart & heavy & (between < mass + np.log(SLIGHT))).any(axis=1)
-                    ).any():
-                        member = self.nodes[0].members[int(chunk.labels[missed.argmax()])]
-                        raise FitError(
-                            f"`{member}` has separate modes, which cannot be integrated out among "
-                            "so many parameters. Give it a prior that allows only one, such as "
-                            "HalfNormal."
-                        )
+                vet(given)
 
     def each_candidate(self, given: Given) -> list[Given]:
         options = candidates(self.effects, self.level)[..., None, None]

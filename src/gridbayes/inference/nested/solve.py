@@ -109,10 +109,12 @@ def _prepared(block: Block, integral: Integral) -> tuple[Integral, Maxima | None
     if not marginal.dimensions or marginal.discrete:
         return integral, None
     density = Density(marginal, {}, {})
-    if maxima := outer_maxima(block, integral, density):
-        integral.vet(density.values(maxima.u[:1]))
-    if not (maxima and maxima.converged[0]):
+    if not (maxima := outer_maxima(block, integral, density)):
         return integral, None
+    integral.vet(density.values(maxima.u[:1]))
+    if not maxima.converged[0]:  # a rule that is too coarse leaves ripples, which stop a climb
+        finer = fine_enough(block, integral, np.ones(1), density.values(maxima.u[:1]))
+        return (integral, None) if finer is integral else _prepared(block, finer)
     mode = distinct(maxima)[0]
     integral.learn(across_mode(density, mode))
     return fine_enough(block, integral, *around_mode(density, mode)), maxima
@@ -125,8 +127,9 @@ def _has_rival(block: Block) -> bool:
 
 def _too_large(integral: Integral) -> OverBudget:
     return OverBudget(
-        f"The model is too large for {integral.method} to finish within the budget. Use fewer "
-        "rows, labels, parameters or Mixture priors. Otherwise a sampler such as PyMC suits it."
+        f"The model is too large for {integral.method} to finish within the budget, or too far "
+        "from Gaussian. Use fewer rows, labels, parameters or Mixture priors, or Normal priors "
+        "for the effects. Otherwise a sampler such as PyMC suits it."
     )
 
 
