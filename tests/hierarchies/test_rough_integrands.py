@@ -172,3 +172,30 @@ def test_a_coarse_rule_s_ripples_are_not_taken_for_modes():
     model = "y ~ Poisson(exp(a[g]))\na[g] ~ Normal(0, tau) truncated(low, inf)\n"
     post = gb.fit(model + "tau ~ HalfNormal(2)\nlow ~ Normal(0, 2)", data)
     assert post.error < 0.003
+
+
+OFFSETS = {
+    "Bernoulli(0.3)": stats.bernoulli(0.3),
+    "DiscreteUniform(-1, 1)": stats.randint(-1, 2),
+    "Exponential(2)": stats.expon(0, 0.5),
+    "HalfNormal(1)": stats.halfnorm(),
+    "Uniform(-1, 1)": stats.uniform(-1, 2),
+}
+
+
+@pytest.mark.parametrize("prior", OFFSETS)
+def test_effects_all_but_fixed_by_an_offset_with_edges_or_gaps(prior):
+    """Given the offset k, each label's mean is Normal about it, and so is each effect."""
+    rng, g, noise = np.random.default_rng(0), np.repeat(np.arange(GROUPS), 200), 0.1**2 / 200
+    y = rng.normal(rng.normal(0, 1, GROUPS)[g], 0.1)
+    post = gb.fit(f"y ~ Normal(k + a[g], 0.1)\na[g] ~ Normal(0, 5)\nk ~ {prior}", {"g": g, "y": y})
+    means, k = np.bincount(g, y) / 200, OFFSETS[prior].ppf((np.arange(30000) + 0.5) / 30000)
+    weights = stats.norm.pdf(means[:, None], k, np.sqrt(25 + noise)).prod(axis=0)
+    shrinkage = 25 / (25 + noise)
+    given = stats.norm(shrinkage * (means[0] - k), np.sqrt(shrinkage * noise))
+    figures = post["a[0]"].figures()
+    width = min(figures["sd"], (figures["q95"] - figures["q05"]) / 3.29)
+    for name, level in (("q05", 0.05), ("q50", 0.5), ("q95", 0.95)):
+        around = figures[name] + 0.003 * width * np.array([[-1], [1]])
+        low, high = np.average(given.cdf(around), axis=1, weights=weights)
+        assert low < level < high

@@ -11,7 +11,7 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.inference.nested import controls
-from gridbayes.inference.nested.atoms import opened
+from gridbayes.inference.nested.atoms import Opened, opened
 from gridbayes.inference.nested.conditionals import (
     BEYOND,
     Conditionals,
@@ -179,6 +179,7 @@ def _continuous_quantiles(
     # Where a label has very many rows, the shared intercept all but fixes its effect. Its chances
     # are then steps in θ, which only a huge sample could average, and whose error is hard to see.
     narrow = over.expected(moments[1] ** 4).mean(axis=1) < (NARROW * width) ** 4
+    narrow &= not isinstance(of, Opened)  # whose moments are not those of its chances
     noisy = (first[2] > NOISY * QUANTILE_TARGET * width).any(axis=0) & (not over.is_whole)
     if not len(rows := np.flatnonzero(noisy | narrow)):
         return first
@@ -188,8 +189,10 @@ def _continuous_quantiles(
     each, left = _controlled_chances(over, x, *standard, skewness, narrow[rows])
     found[:, :, rows] = each[: len(y)], each[len(y) :] / unit
     noise[:, :, rows] = left[: len(y)], left[len(y) :] / unit.T
-    second = reading()  # which is no better where conditionals are far from Normal
-    return np.where(narrow | (second[2] < first[2]), second, first)
+    # No better where conditionals are far from Normal, or smoothed across an edge or a gap.
+    second = reading()
+    better = second[2] < np.maximum(first[2], narrow * QUANTILE_TARGET * width)
+    return np.where(better, second, first)
 
 
 def _controlled_chances(
@@ -209,7 +212,10 @@ def _controlled_chances(
     )
     # The next term of the Edgeworth series, at most: smoothed conditionals are taken to be Normal.
     unskewed = narrow * abs(over.expected(skewness * sd**3)).mean(axis=1) / 15
-    return each, left + abs(bias.mean(axis=2)) + unskewed
+    # The bias is a wave in y, so it may be 0 here by chance. With its slope it gives the height.
+    chance, slope = np.split(bias := abs(bias.mean(axis=2)), 2)
+    bias[: len(y)] = np.hypot(chance, 2 * BANDWIDTH * slope)
+    return each, left + bias + unskewed
 
 
 def _discrete_quantiles(of: DiscreteConditionals, over: Subsample) -> Array:
