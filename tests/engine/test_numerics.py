@@ -103,13 +103,21 @@ def test_a_scan_resolves_a_periodogram_or_says_that_it_could_not():
     assert not scan(power, line, 300).resolved
 
 
-def test_a_rising_curve_is_pchip_inside_and_straight_outside():
+def test_a_rising_curve_has_the_knots_of_pchip_and_is_straight_outside():
     x, y = np.cumsum(np.random.default_rng(0).exponential(size=(2, 12)) ** 3, axis=1)
-    curve, inner = RisingCurve(x, y), np.linspace(x[1], x[-2], 500)
-    value, slope = curve(inner)
-    assert value == pytest.approx(PchipInterpolator(x, y)(inner))
-    assert slope == pytest.approx(PchipInterpolator(x, y)(inner, 1))
+    value, slope = (curve := RisingCurve(x, y))(x)
+    assert value == pytest.approx(y)
+    assert slope[1:-1] == pytest.approx(PchipInterpolator(x, y)(x[1:-1], 1))
     assert curve(2 * x[-1:] - x[-2])[0] == pytest.approx(2 * y[-1] - y[-2])
+
+
+def test_a_rising_curve_s_slope_and_inverse():
+    x, y = np.cumsum(np.random.default_rng(0).exponential(size=(2, 12)) ** 3, axis=1)
+    curve, wide = RisingCurve(x, y), np.linspace(x[0] - 3, x[-1] + 3, 500)
+    value, slope = curve(wide)
+    differences = (curve(wide + 1e-6)[0] - curve(wide - 1e-6)[0]) / 2e-6
+    assert slope == pytest.approx(differences, rel=1e-4, abs=np.spacing(value[-1]) / 1e-6)
+    assert np.array(curve.inverse(value)) == pytest.approx(np.array([wide, slope]))
 
 
 @pytest.mark.parametrize("dimensions", range(1, 7))

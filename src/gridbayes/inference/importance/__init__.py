@@ -6,7 +6,7 @@ first one or two in brackets. The rest serve awkward posteriors.
 
 1. `exploration` finds the modes (`modes`, `guesses`; `mirrors`, `regions`), and follows the tails
    (`profiles`) to see what exists (`tails`).
-2. `sampling` weights lattice points from a mixture around those (`proposal`).
+2. `sampling` weights lattice points from a mixture around those (`proposal`; `skew`).
 3. `approximation` reads each parameter's figures and their errors (`bell`).
 4. While an error is too large, `adaptive` adds points (`allocation`), refits the mixture
    (`mixture_fit`) or straightens a ridge (`ridge`).

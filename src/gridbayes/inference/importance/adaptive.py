@@ -18,6 +18,7 @@ from gridbayes.inference.importance.mixture_fit import fit_mixture, thinned, til
 from gridbayes.inference.importance.proposal import Component, Proposal
 from gridbayes.inference.importance.ridge import fit_transport
 from gridbayes.inference.importance.sampling import ImportanceSample, first_size
+from gridbayes.inference.importance.skew import skewed
 from gridbayes.numerics.lattice import REPLICATES
 
 MAX_FITTED = 64  # components; every point pays for each, and more gain little
@@ -68,7 +69,7 @@ class AdaptiveSampler:
         return AdaptiveSampler(self.exploration, density, [transport.component], carried)
 
     def _iterate(self) -> Iterator[ImportanceApproximation]:
-        if not (first := self._drawn(self.modes, first_size(self.density))):
+        if not (first := self._first(first_size(self.density))):
             return
         self.best = first
         yield first
@@ -81,6 +82,15 @@ class AdaptiveSampler:
         while self.best.sample.can_refine:
             before, self.best = self.best, self._measured(self._grown())
             yield self.best.no_luckier_than(before)
+
+    def _first(self, n: int) -> ImportanceApproximation | None:
+        """From the modes; or from a sole one, skewed, if that covers most of its long tails."""
+        modes, defensive = self.modes, _uncovered(self.defensive, self.modes, n)
+        if defensive and len(modes) == 1 and not self.density.transport:
+            own = skewed(self.density, modes[0])
+            if own and len(left := _uncovered(self.defensive, [own], n)) <= len(defensive) / 2:
+                modes, defensive = [own], left
+        return self._drawn(modes + defensive, n)
 
     def _refit_pays(self, refits: int) -> bool:
         """Whether finishing would cost far more than another refit, which gains ever less."""
@@ -101,7 +111,8 @@ class AdaptiveSampler:
         fitted = fit_mixture(sample.u.reshape(len(sample.u), -1), weight, start, count)
         n = max(min(2 * sample.points, REFIT_POINTS) // REPLICATES, first_size(self.density))
         spare = [replace(mode, share=0.0) for mode in self.modes]  # the fit drops faint ones
-        return self._drawn(fitted + _uncovered(spare, fitted, n), n)
+        fitted += _uncovered(spare, fitted, n)
+        return self._drawn(fitted + _uncovered(self.defensive, fitted, n), n)
 
     def _grown(self) -> ImportanceSample:
         sample, allocation = self.best.sample, Allocation(self.best)
@@ -124,7 +135,7 @@ class AdaptiveSampler:
         return listed.transported(density.transport)
 
     def _drawn(self, components: list[Component], n: int) -> ImportanceApproximation | None:
-        proposal = Proposal.of(components + _uncovered(self.defensive, components, n), n)
+        proposal = Proposal.of(components, n)
         sample = ImportanceSample.draw(self.density, proposal, proposal.sizes)
         return self._measured(sample) if np.isfinite(sample.log_evidence.value) else None
 

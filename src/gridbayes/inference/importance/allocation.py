@@ -61,7 +61,7 @@ class Allocation:
         added, room = list[Component](), min(ADDED, MAX_COMPONENTS - len(sample.sizes))
         while u.size and len(added) < room:
             near = sample.proposal.components[sample.proposal.log_counts(u[:, :1]).argmax()]
-            added.append(replace(near, centre=u[:, 0]))
+            added.append(replace(near, centre=u[:, 0], maps=()))
             u = u[:, np.square(added[-1].whiten(u)).sum(axis=0) > RELIEVED**2]
         return added
 

@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.numerics.interpolation import RisingCurve
 from gridbayes.numerics.newton import inverse
 
 SPREAD = 2.0  # times what it covers: weights then fade at the cube's faces, as a lattice needs
@@ -30,6 +31,7 @@ class Component:
     share: float = 1.0  # of the sample's points, relative to the other components
     tail_weights: tuple[float, ...] = (TAIL_WEIGHT,)  # with two, the first coordinate has its own
     spread: float = SPREAD
+    maps: tuple[RisingCurve, ...] = ()  # from each axis's normal score to its steps; see `skew`
 
     @cached_property
     def inverse(self) -> Array:
@@ -65,14 +67,25 @@ class Component:
             stretch = np.expm1(growth) / growth
             steps.append(z * (self.spread * np.sqrt(stretch)))
             log_density = log_density - _fall(len(z), rate, growth, stretch)
-        u = self.centre[:, None] + self.basis @ np.concatenate(steps)
-        return u, np.asarray(log_density)
+        z = np.concatenate(steps)
+        for i, curve in enumerate(self.maps):
+            z[i], slope = curve(z[i])
+            log_density -= np.log(slope)
+        return self.centre[:, None] + self.basis @ z, np.asarray(log_density)
+
+    def unskew(self, z: Array) -> Array | float:
+        """Turn steps into normal scores, in place. Returns the log of that map's Jacobian."""
+        log_jacobian: Array | float = 0.0
+        for i, curve in enumerate(self.maps):
+            z[i], slope = curve.inverse(z[i])
+            log_jacobian -= np.log(slope)
+        return log_jacobian
 
     def log_density(self, u: Array, spread: float | None = None) -> Array:
         if spread:
             return replace(self, spread=spread).log_density(u)
-        log_density = np.array(-self._log_width)
-        for z, squared, rate in self._groups(self.whiten(u)):
+        log_density = self.unskew(steps := self.whiten(u)) - self._log_width
+        for z, squared, rate in self._groups(steps):
             grown = rate / self.spread**2 * squared + 1e-300
             growth = np.log1p(grown)
             log_density = log_density - _fall(len(z), rate, growth, grown / growth)
@@ -118,6 +131,7 @@ class Proposal:
         """
         centres, inverses, logs, tail_weights, spreads = self._stacked
         z = whitened(centres, inverses, u)
+        log_jacobians = {k: c.unskew(z[k]) for k, c in enumerate(self.components) if c.maps}
         for group, tail_weight in zip(self.components[0].groups, tail_weights, strict=True):
             size = z[:, group].shape[1]
             squared = np.einsum("kij,kij->kj", z[:, group], z[:, group])
@@ -125,6 +139,8 @@ class Proposal:
             kernel *= tail_weight / (size * spreads**2)
             kernel += 1
             logs = logs - (size + size / tail_weight) / 2 * np.log(kernel, out=kernel)
+        for k, log_jacobian in log_jacobians.items():
+            logs[k] += log_jacobian
         return logs
 
     def log_claims(self, u: Array, owner: Array) -> tuple[Array, Array]:
