@@ -93,3 +93,11 @@ def test_a_quantile_between_modes_is_no_bells():
     p, x = weighted(stats.norm())
     _, errors = bell_quantiles(np.hstack([p, p]) / 2, np.hstack([x - 20, x + 20])[None])
     assert errors[0, 1] == np.inf
+
+
+@quietly
+def test_a_quantile_barely_inside_an_atom_is_the_atom_with_an_error():
+    p, x = weighted(stats.norm(1))
+    level = (p * (x <= 0)).sum(axis=1).mean() - 1e-9
+    ((value, error),) = Marginal(p, x.clip(0), (0, np.inf), np.zeros(1)).quantiles([level])
+    assert value == 0 < error < 0.01

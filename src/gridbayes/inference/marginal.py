@@ -177,7 +177,7 @@ class Marginal:
         estimates = list(map(Estimate, values.tolist(), ((back[1] - back[0]) / 2).tolist()))
         crowded = (nearby[:, 1:] - nearby[:, :-1]).min(axis=1) < RESOLVED / 4 * self.step
         for i, level in enumerate(levels):
-            if atom := self._atom_at(level):
+            if atom := self._atom_at(level, estimates[i]):
                 estimates[i] = atom
             elif crowded[i] and zooms:
                 focus = self.scale.back(nearby[i, middle] + RESOLVED * self.step * NEARBY)
@@ -185,14 +185,13 @@ class Marginal:
                 estimates[i] = min(estimates[i], closer, key=lambda estimate: estimate.error)
         return estimates
 
-    def _atom_at(self, level: float) -> Estimate | None:
+    def _atom_at(self, level: float, smooth: Estimate) -> Estimate | None:
+        """So near an atom's edge that the replicates disagree, the `smooth` one may be right."""
         for atom, (below, through) in self.atoms.items():
-            if (
-                below.mean() + replicate_error(below)
-                < level
-                <= through.mean() - replicate_error(through)
-            ):
-                return Estimate(atom, 0.0)
+            if (room := level - below.mean()) > 0 and level <= through.mean():
+                sure = room > replicate_error(below)
+                sure &= level <= through.mean() - replicate_error(through)
+                return Estimate(atom, 0.0 if sure else abs(smooth.value - atom) + smooth.error)
         return None
 
     def below(self, x: float) -> Estimate:
