@@ -86,8 +86,9 @@ def test_the_jumps_at_a_change_point_are_not_too_many_modes(monkeypatch):
     assert c.mean == pytest.approx(np.average(x + 0.5, weights=np.exp(logs)), abs=1e-3 * c.sd)
 
 
-def test_no_map_is_fitted_where_a_second_sample_is_cheaper(monkeypatch):
-    monkeypatch.setattr(adaptive, "fit_transport", lambda *_: pytest.fail("It fitted a map."))
+def test_no_ridge_is_traced_where_a_second_sample_is_cheaper(monkeypatch):
+    monkeypatch.setattr(adaptive, "fit_transport", lambda *_: pytest.fail("It traced a ridge."))
+    monkeypatch.setattr(adaptive.AdaptiveSampler, "behind_fitted_map", lambda _: None)
     y = np.random.default_rng(0).normal(size=8)
     sample = solved("y ~ Normal(m, s); m ~ Flat(); s ~ HalfFlat()", {"y": y}).sample
     assert sample.sizes.sum() > sample.proposal.sizes.sum()
@@ -152,7 +153,8 @@ def line_on(rows):
     fit("y ~ Normal(a + b * x, s); a ~ Normal(0, 2.5); b ~ Normal(0, 2.5); s ~ HalfNormal(2)", data)
 
 
-def test_a_sample_that_misses_its_moments_pays_for_no_finer_quantiles():
+def test_a_sample_that_misses_its_moments_pays_for_no_finer_quantiles(monkeypatch):
+    monkeypatch.setattr(adaptive.AdaptiveSampler, "behind_fitted_map", lambda _: None)
     with patch.object(summary, "Marginal", wraps=summary.Marginal) as marginal:
         line_on(14)
     assert not marginal.called

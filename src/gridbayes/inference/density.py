@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from functools import cached_property
 from math import prod
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from gridbayes.formula.tree import (
     substitute,
     summands,
 )
-from gridbayes.inference.transport import TransportMap
 from gridbayes.model.block import Block
 from gridbayes.numerics.batched import log_sum
 
@@ -36,6 +35,11 @@ Centring: TypeAlias = Mapping[str, tuple[float, float]]
 OVERHEAD = 20  # the cost of a point apart from its rows, in row evaluations
 BATCH = 2**15  # values at a time, so that temporary arrays stay in the cache
 UNKNOWN_SPREAD = 0.0, 1.5  # about that of a uniform prior, on the logit scale
+
+
+class Transport(Protocol):
+    def forward(self, v: Array) -> tuple[Array, Array]:
+        """Reference coordinates v[point, dimension] as u; and the log Jacobians."""
 
 
 class Density:
@@ -51,7 +55,7 @@ class Density:
         self, block: Block, axes: Mapping[str, Array], centring: Centring, listed: bool = False
     ) -> None:
         self.block, self.axes, self.centring = block, axes, centring
-        self.transport: TransportMap | None = None
+        self.transport: Transport | None = None
         self._surrogate: Callable[[Array], Array] | None = None
         self.dimensions = len(block.continuous)
         self._coordinates = [f"u {i}" for i in range(self.dimensions)]
@@ -134,8 +138,10 @@ class Density:
         """Whether that is known: from the model, or because the log density is concave in u."""
         return self.block.log_concave or (not self.axes and curvature(self._formula) <= 0)
 
-    def transported(self, transport: TransportMap | None) -> "Density":
+    def transported(self, transport: Transport | None) -> "Density":
         """The same posterior, on the map's reference coordinates."""
+        if transport is self.transport:
+            return self
         straight = copy(self)
         straight.transport = transport
         return straight
@@ -159,15 +165,19 @@ class Density:
         columns = (u[..., i].reshape(*u.shape[:-1], *[1] * extra) for i in range(self.dimensions))
         return mesh | dict(zip(self._coordinates, columns, strict=True))
 
+    def untransported(self, u: Array) -> Array:
+        """Those points on the plain coordinates."""
+        if not self.transport:
+            return u
+        flat = u.reshape(-1, self.dimensions)
+        pieces = (
+            self.transport.forward(flat[i : i + BATCH])[0] for i in range(0, len(flat), BATCH)
+        )
+        return np.concatenate(list(pieces)).reshape(u.shape)
+
     def values(self, u: Array) -> dict[str, Array]:
         """Every parameter at those points."""
-        if self.transport:
-            flat = u.reshape(-1, self.dimensions)
-            pieces = [
-                self.transport.forward(flat[i : i + 2**14])[0] for i in range(0, len(flat), 2**14)
-            ]
-            u = np.concatenate(pieces).reshape(u.shape)
-        inputs = self.inputs(u)
+        inputs = self.inputs(self.untransported(u))
         continuous = {name: program(inputs) for name, program in self._value_programs.items()}
         return continuous | {name: inputs[name] for name in self.axes}
 
@@ -177,13 +187,13 @@ class Density:
 
     def joint(self, u: Array) -> Array:
         """The log of prior times likelihood, for each point and each combination of candidates."""
-        if self._surrogate:
-            return self._surrogate(u)
         step = max(1, BATCH // prod(self.shape))
         if len(u) > step:
             return np.concatenate([self.joint(u[i : i + step]) for i in range(0, len(u), step)])
         u, log_jacobian = self.transport.forward(u) if self.transport else (u, None)
-        result = self._program(self.inputs(u) | self._fixed)
+        result = (
+            self._surrogate(u) if self._surrogate else self._program(self.inputs(u) | self._fixed)
+        )
         if np.shape(result) != (len(u), *self.shape):
             result = np.broadcast_to(result, (len(u), *self.shape))
         if log_jacobian is not None:

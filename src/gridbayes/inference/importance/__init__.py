@@ -9,7 +9,7 @@ first one or two in brackets. The rest serve awkward posteriors.
 2. `sampling` weights lattice points from a mixture around those (`proposal`; `skew`).
 3. `approximation` reads each parameter's figures and their errors (`bell`).
 4. While an error is too large, `adaptive` adds points (`allocation`), refits the mixture
-   (`mixture_fit`) or straightens a ridge (`ridge`).
+   (`mixture_fit`), undoes funnels (`autoregressive`) or straightens a ridge (`ridge`).
 
 `rejection` gives independent draws afterwards, and `refusals` words a failure.
 """

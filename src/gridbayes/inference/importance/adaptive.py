@@ -13,6 +13,7 @@ import numpy as np
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.allocation import Allocation
 from gridbayes.inference.importance.approximation import ImportanceApproximation
+from gridbayes.inference.importance.autoregressive import fit_autoregressive
 from gridbayes.inference.importance.exploration import Exploration
 from gridbayes.inference.importance.mixture_fit import fit_mixture, thinned, tilted
 from gridbayes.inference.importance.proposal import Component, Proposal
@@ -55,8 +56,21 @@ class AdaptiveSampler:
     def work_left(self) -> float:
         return self.best.work_needed - self.best.work
 
-    def transported(self) -> "AdaptiveSampler | None":
-        """A sampler behind a transport map, if one helps."""
+    def behind_fitted_map(self) -> "AdaptiveSampler | None":
+        """Another sampler, if the posterior is one smooth hill and its sample has some spread."""
+        sample = self.best.sample
+        if len(self.modes) > 1 or self.density.block.jumps:
+            return None
+        p = sample.weighted.p.reshape(sample.points, -1).sum(axis=1)
+        try:
+            transport = fit_autoregressive(sample.u.reshape(len(sample.u), -1).T, p)
+        except np.linalg.LinAlgError:
+            return None
+        density, carried = sample.cheapest.transported(transport), transport.carry(self.defensive)
+        return AdaptiveSampler(self.exploration, density, [transport.component], carried)
+
+    def behind_ridge_map(self) -> "AdaptiveSampler | None":
+        """Another sampler, if there is a ridge that such a map straightens."""
         sample, block = self.best.sample, self.density.block
         weight = tilted(sample, self.exploration.powers)
         u, weight = thinned(sample.u.reshape(len(sample.u), -1), weight, TEST_POINTS)

@@ -143,10 +143,10 @@ def _bells(sample: ImportanceSample, powers: dict[str, int]) -> dict[str, Summar
 
     That is to the target or, in a sample that will not do anyway, as closely as its worst moment.
     """
-    density, found = sample.density, {}
-    if density.axes or density.transport or sample.points > SMOOTH_POINTS:
+    density, found = sample.density.transported(None), {}
+    if density.axes or sample.points > SMOOTH_POINTS:
         return {}
-    u, error = bell_quantiles(sample.weighted.p, sample.u)
+    u, error = bell_quantiles(sample.weighted.p, sample.plain)
     around = density.values(np.array([u, u - error, u + error]).mT)
     for i, (name, formula) in enumerate(density.formulas.items()):
         # A parameter only rises, or only falls, with its own coordinate, unless others move it.

@@ -171,7 +171,13 @@ class ImportanceSample:
 
     @cached_property
     def weighted(self) -> WeightedSample:
-        return WeightedSample(self.density.values(self.u.transpose(1, 2, 0)), self._normalised[0])
+        values = self.density.transported(None).values(self.plain.transpose(1, 2, 0))
+        return WeightedSample(values, self._normalised[0])
+
+    @cached_property
+    def plain(self) -> Array:
+        """The points as they would be without a transport map."""
+        return self.density.untransported(self.u.transpose(1, 2, 0)).transpose(2, 0, 1)
 
     @cached_property
     def log_evidence(self) -> Estimate:

@@ -1,7 +1,8 @@
 """From a block to its posterior, to the target accuracy.
 
-Two adaptive samplers compete: one on the plain coordinates and, if that one struggles, one behind
-a transport map. Each turn goes to the one that looks nearer to finishing.
+Adaptive samplers compete: one on the plain coordinates and, if that one struggles, others behind
+transport maps. The first map is fitted to its sample, which is cheap, and the second is traced
+along a ridge. Each turn goes to the sampler that looks nearest to finishing.
 """
 
 import logging
@@ -23,7 +24,10 @@ from gridbayes.model.block import Block, Impossible
 
 log = logging.getLogger("gridbayes")
 
-TRANSPORT_COST = 2e4  # of fitting a map, in points of a sample, for each coordinate that may lead
+TRACING_COST = 1e4  # of a ridge's map, in points of a sample, times the square of the dimensions
+SPENT = (
+    1 / 4
+)  # of that price goes on sampling first, since a sampler's first errors foretell little
 LAGGING = 1 / 8  # of its rival's work: a sampler then gets a turn, lest one freak error bar it
 HOPELESS = 50  # times its target: a moment's error that the rest of the budget cannot mend,
 FAIR_TRIAL = 2**19  # after this many points. Chasing it would starve the other figures.
@@ -68,7 +72,8 @@ def is_possible(block: Block) -> bool:
 def _converged(exploration: Exploration, loosest: float) -> ImportanceApproximation:
     density = exploration.density
     plain = AdaptiveSampler(exploration, density, exploration.modes, exploration.defensive)
-    samplers, may_transport = [plain], density.dimensions > 1
+    samplers = [plain]
+    may_fit = may_trace = density.dimensions > 1
     best: ImportanceApproximation | None = None
     while samplers:
         most = max(each.work for each in samplers)
@@ -89,10 +94,16 @@ def _converged(exploration: Exploration, loosest: float) -> ImportanceApproximat
         if is_slow and best.error_over_target <= MARGIN * loosest:
             break
         log.info("Refining the sample for %s: error %.0e so far", best.worst, best.error)
-        price = TRANSPORT_COST * density.dimensions * sample.work / sample.points
-        if may_transport and plain.work_left > price and (loosest == 1 or price < PATIENCE):
-            may_transport = False
-            samplers += filter(None, [plain.transported()])
+        price = TRACING_COST * density.dimensions**2 * sample.work / sample.points
+        if may_fit and best.error_over_target > 1:
+            may_fit = False
+            if rival := plain.behind_fitted_map():
+                samplers.append(rival)
+                continue
+        is_worth_it = price < min(sample.work / SPENT, *(each.work_left for each in samplers))
+        if may_trace and is_worth_it and (loosest == 1 or price < PATIENCE):
+            may_trace = False
+            samplers += filter(None, [plain.behind_ridge_map()])
     if best and (strict := _without_far_moments(best, 1)).error_over_target <= 1:
         return strict
     best = best and _without_far_moments(best, max(MARGIN * loosest, 1))
