@@ -227,7 +227,8 @@ ECONOMIES = {
 
 
 @pytest.mark.parametrize("name", ECONOMIES)
-def test_an_awkward_posterior_takes_few_points(name):
+def test_an_awkward_posterior_takes_few_points(name, monkeypatch):
+    monkeypatch.setattr(AdaptiveSampler, "behind_fitted_map", lambda _: None)  # it would hide these
     model, data, points = ECONOMIES[name]
     assert solved(model, data).sample.points <= points
 

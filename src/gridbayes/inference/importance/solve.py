@@ -100,7 +100,8 @@ def _converged(exploration: Exploration, loosest: float) -> ImportanceApproximat
             if rival := plain.behind_fitted_map():
                 samplers.append(rival)
                 continue
-        is_worth_it = price < min(sample.work / SPENT, *(each.work_left for each in samplers))
+        left = min(each.work_left for each in samplers if each.work)
+        is_worth_it = price < min(left, sample.work / SPENT)
         if may_trace and is_worth_it and (loosest == 1 or price < PATIENCE):
             may_trace = False
             samplers += filter(None, [plain.behind_ridge_map()])
