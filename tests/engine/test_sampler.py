@@ -229,8 +229,16 @@ ECONOMIES = {
 @pytest.mark.parametrize("name", ECONOMIES)
 def test_an_awkward_posterior_takes_few_points(name, monkeypatch):
     monkeypatch.setattr(AdaptiveSampler, "behind_fitted_map", lambda _: None)  # it would hide these
+    monkeypatch.setattr("gridbayes.inference.importance.solve.SPENT", 1e-9)
     model, data, points = ECONOMIES[name]
     assert solved(model, data).sample.points <= points
+
+
+def test_no_ridge_is_traced_on_the_word_of_a_first_sample(monkeypatch):
+    monkeypatch.setattr(
+        AdaptiveSampler, "behind_ridge_map", lambda _: pytest.fail("It traced one.")
+    )
+    solved(ECONOMIES["few defensive components, and a map judged by its tails"][0])
 
 
 def test_a_mixture_is_fitted_to_the_weights_not_the_points():
