@@ -127,7 +127,8 @@ class LaplaceApproximation:
 
 def _race(proposal: Proposal, groups: Sequence[Rows]) -> Summaries:
     """The first that is within the target, or else the nearest when both budgets end."""
-    weighted, before_chains = Summaries(StagedSample(proposal), groups), usual_work(proposal)
+    sample, before_chains = StagedSample(proposal), usual_work(proposal)
+    weighted = Summaries(sample, groups)
 
     def work_left(found: Summaries) -> float:
         """The weights give the evidence too, and chains see to theirs afterwards."""
@@ -142,6 +143,8 @@ def _race(proposal: Proposal, groups: Sequence[Rows]) -> Summaries:
             before_chains = np.inf
             with suppress(Jumps, np.linalg.LinAlgError):
                 left[Summaries(Chains(proposal), groups)] = 0.0
+        if min(left.values()) == np.inf and sample.extend(weighted.stages, weighted.over_target):
+            left[weighted] = work_left(weighted)
         leader = min(left, key=left.__getitem__)
         if leader.stages and not 0 < left[leader] < np.inf:
             return leader if left[leader] == 0 else min(left, key=lambda found: found.over_target)

@@ -29,6 +29,7 @@ FEWEST_SCALES = 32  # values of φ in each replicate
 MAX_DRAWS = 64  # for each value of φ
 MAX_WORK = 1.8e9  # row evaluations; some ten seconds on two cores
 USUAL_SIZE, LARGEST = 80, 3  # a model with more parameters gets more work, up to so many times
+OVERTIME = 4  # times the work, for a fit that would otherwise be refused just short of its target
 MAX_KEPT = 2**23  # coordinates
 BATCH = 2**17  # coordinates drawn at once
 PILOT_PAIRS = 8, 256
@@ -116,6 +117,13 @@ class StagedSample:
         """At best an error falls as fast as the sample grows, as when one far draw is to blame."""
         leeway = 4 ** max(3 - stages, 0)  # the first errors are rough
         return bool(self.work(stages - 1) * np.fmin(over_target, 1e3) > leeway * self._budget)
+
+    def extend(self, stages: int, over_target: float) -> bool:
+        """Raise the budget, if an error that falls as the root of the draws would then do."""
+        longer = OVERTIME * budget(self.proposal)
+        if is_near := self.work(stages - 1) * over_target**2 < longer:
+            self._budget = longer
+        return is_near
 
     def read(self, stage: int, reader: Callable[[Batch], Result]) -> Iterator[tuple[int, Result]]:
         def run(

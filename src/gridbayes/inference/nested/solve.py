@@ -44,26 +44,28 @@ SLOW, SLOW_A_ROW = 5e5, 1500
 def solve_nested(
     block: Block, integral: Integral, solve_outer: Callable[[Block], Approximation]
 ) -> NestedApproximation:
+    """Sampled again with a finer rule, for as long as the sample shows a need for one."""
     integral, maxima = _prepared(block, integral)
+    integral = _affordable(block, integral)
     # The next method for a large block would aim no higher than its looser targets.
     loosest = WIDE_TOLERANCE if block.dimensions > MAX_DIMENSIONS else 1.0
-    rows = sum(len(seen.x) for seen in block.observations)
-    is_slow = len(integral.nodes) > 1 and integral.work > max(SLOW, SLOW_A_ROW * rows)
-    if is_slow and _has_rival(block):
-        raise _too_large(integral)
     while True:
         marginal = replace(MarginalBlock.of(block, integral), maxima=maxima)
         outer, doubt = _sampled(marginal, integral, solve_outer, loosest)
         tolerance = max(outer.approximation.tolerance, doubt / TOLERANCE)
         other = integral.refined(1) or integral.refined(-1)  # past the finest, the last must do
-        gap, tolerances = 0.0, (tolerance, loosest)
+        gap, finer = 0.0, integral
         if other:
             weights, point = typical_points(outer, integral.cost)
             own, theirs = (log_marginals(block, each, point) for each in (integral, other))
             gap = discrepancy(own - theirs, weights, point)
-        if gap <= MOMENT_TARGET * tolerance / 2:
+        if (needed := 2 * gap / MOMENT_TARGET) > tolerance:
+            finer = fine_enough(block, integral, weights, point)
+        is_last = finer is integral or direct_work(marginal.dimensions, finer.work) > PATIENCE
+        if needed <= max(tolerance, loosest * is_last):
+            tolerances = max(tolerance, needed), loosest
             return NestedApproximation(block, integral, outer, hypot(gap, doubt), tolerances)
-        if (finer := fine_enough(block, integral, weights, point)) is integral:
+        if finer is integral:
             raise OverBudget(
                 f"The likelihood is too rough or too heavy in the tails for {integral.method} to "
                 "reach the target accuracy. Try a smoother family, or priors with lighter tails. "
@@ -118,6 +120,18 @@ def _prepared(block: Block, integral: Integral) -> tuple[Integral, Maxima | None
     mode = distinct(maxima)[0]
     integral.learn(across_mode(density, mode))
     return fine_enough(block, integral, *around_mode(density, mode)), maxima
+
+
+def _affordable(block: Block, integral: Integral) -> Integral:
+    """A slow rule for two effects is tried a step coarser, since its first test was a hard one."""
+    rows = sum(len(seen.x) for seen in block.observations)
+    is_slow = len(integral.nodes) > 1 and integral.work > max(SLOW, SLOW_A_ROW * rows)
+    if not (is_slow and _has_rival(block)):
+        return integral
+    coarser = integral.refined(-1) or integral
+    if len(integral.nodes) > 2 or coarser.work > max(2 * SLOW, SLOW_A_ROW * rows):
+        raise _too_large(integral)
+    return coarser
 
 
 def _has_rival(block: Block) -> bool:
