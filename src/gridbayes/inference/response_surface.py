@@ -27,6 +27,9 @@ MAX_TERMS, TRIAL_TERMS, TRIAL_POINTS = 800, 130, 400  # the knees are chosen wit
 WEIGHT_POWER = 0.7  # of the posterior, for a point's squared residual; its tails matter to an sd
 NEGLIGIBLE = 20.0  # a drop in it, past which a point would only pay for terms that it cannot fix
 RESAMPLES = 6
+# With more points than these the resamples agree ever better, but the surface soars as before.
+# So their scatter is raised by this power of the excess: the best of those tried on 15 hierarchies.
+AMPLE, OVERCONFIDENCE = 3000, 0.75
 TILE = 2**18  # terms times points at once; with fewer, Python's overhead leads
 STRAIGHT = 0.05  # an sd on the log scale, within which a coordinate needs no knee
 TURNS = (2, 1, -1)  # for an sd, a variance or a gap, and a precision
@@ -115,6 +118,7 @@ def fit_polynomial(
     z, logs = frame.whitened(everywhere)
     fit = Ridge(frame.terms(z[:, near], logs[:, near]), weights)
     resampled = fit.residuals(y) * np.random.default_rng(0).standard_normal((RESAMPLES, len(y)))
+    resampled *= max(len(y) / AMPLE, 1) ** OVERCONFIDENCE
     coefficients = fit.coefficients(np.vstack([y, resampled])).astype(np.float32)
     inwards = np.argsort(-(distances := np.linalg.norm(z, axis=0)))
     ceiling = np.maximum.accumulate(heights[inwards]) + HEADROOM
