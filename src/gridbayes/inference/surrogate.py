@@ -16,7 +16,7 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.families.transform import Transform
 from gridbayes.formula.program import Program
-from gridbayes.formula.tree import Formula, Value, Variable
+from gridbayes.formula.tree import Formula, Value, Variable, add
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.proposal import Component, Proposal
 from gridbayes.inference.importance.sampling import ImportanceSample
@@ -36,6 +36,7 @@ QUANTILES = (-1.645, 3.3), (0.0, 1.2), (1.645, 3.3)
 TEMPERING = (0.1, 0.2, 0.3, 0.4, 0.4, 0.4)
 DEFENSIVE = 0.1  # of the points, beside those, that come from anywhere around the mode
 DEEP = 10.0  # in log density: a place that is surely further down than this gets fewer of them
+FALL = 4.0  # in log density for each e-fold of a scale: enough for any prior to have an sd
 FITTING = 1e5  # a point's share of the fits, in row evaluations
 WITH_TAILS = 512  # points in a round, at least; fewer can pass by missing a heavy tail
 FAIR_TRIAL = 8  # times the first round's points
@@ -116,8 +117,7 @@ class Emulator:
                 x = np.array([*self._prior.values(new).values()])
                 error = shift_of_figures(x, *np.exp(logs - logs[0].max()))
                 if error < loosest * TOLERANCE:
-                    emulation = Formula(polynomial, _free(self._blank))
-                    yield replace(self._blank, emulation=emulation, error=error)
+                    yield replace(self._blank, emulation=self._formula(polynomial), error=error)
                 least, used = min(least, error), len(self._known[0]) / allowed
                 if used * (1 + GROWTH) > 1 or least * used**CONVERGENCE > loosest * TOLERANCE:
                     return
@@ -128,6 +128,16 @@ class Emulator:
                 )
             except np.linalg.LinAlgError:
                 return
+
+    def _formula(self, polynomial: Polynomial) -> Value:
+        """It falls past the largest scale that was tried, where it knows nothing.
+
+        A polynomial in a precision levels off there, which would pass for a heavy tail.
+        """
+        free, edges = _free(self._blank), self._known[0].max(axis=0).tolist()
+        each = zip(free, edges, self._prior.sides, strict=True)
+        beyond = [np.maximum(u - edge, 0.0) for u, edge, sides in each if sides == 1]
+        return Formula(polynomial, free) - FALL * add(beyond)
 
     def _evaluate(self, u: Array) -> tuple[Array, Array]:
         """The log likelihood and the log prior, which are kept for later fits."""
