@@ -13,6 +13,7 @@ from gridbayes.inference.density import Density
 from gridbayes.inference.importance.adaptive import AdaptiveSampler
 from gridbayes.inference.importance.allocation import Allocation
 from gridbayes.inference.importance.approximation import ImportanceApproximation, for_edges
+from gridbayes.inference.importance.autoregressive import AutoregressiveMap
 from gridbayes.inference.importance.mixture_fit import fit_mixture
 from gridbayes.inference.importance.profiles import profile_tails
 from gridbayes.inference.importance.proposal import Component, Proposal
@@ -239,6 +240,20 @@ def test_no_ridge_is_traced_on_the_word_of_a_first_sample(monkeypatch):
         AdaptiveSampler, "behind_ridge_map", lambda _: pytest.fail("It traced one.")
     )
     solved(ECONOMIES["few defensive components, and a map judged by its tails"][0])
+
+
+def test_a_map_that_loses_mass_in_every_replicate_is_not_believed(monkeypatch):
+    model, y = "y ~ Normal(m, exp(s)); m ~ Flat(); s ~ Flat()", np.sin(np.arange(8))
+    whole, forward = solved(model, {"y": y}), AutoregressiveMap.forward
+    assert whole.sample.density.transport
+
+    def lossy(transport, v):
+        u, log_jacobian = forward(transport, v)
+        return u, log_jacobian - 0.1
+
+    monkeypatch.setattr(AutoregressiveMap, "forward", lossy)
+    found = solved(model, {"y": y}).log_evidence.value
+    assert found == pytest.approx(whole.log_evidence.value, abs=1e-3)
 
 
 def test_a_mixture_is_fitted_to_the_weights_not_the_points():

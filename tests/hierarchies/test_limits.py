@@ -88,6 +88,7 @@ def test_a_large_model_settles_for_the_looser_targets_when_the_budget_ends(monke
     monkeypatch.setattr(
         "gridbayes.inference.importance.sampling.ImportanceSample.can_refine", False
     )
+    monkeypatch.setattr("gridbayes.inference.importance.sampling.FIRST_SIZES", [256] * 6)
     post = fit(model)
     assert "quadrature" in post.summary().methods[0]
     assert 0.003 < post.error < 0.03

@@ -20,6 +20,7 @@ from gridbayes.inference.importance.proposal import Component, Proposal
 from gridbayes.inference.importance.ridge import fit_transport
 from gridbayes.inference.importance.sampling import ImportanceSample, first_size
 from gridbayes.inference.importance.skew import skewed
+from gridbayes.inference.sample import MOMENT_TARGET
 from gridbayes.numerics.lattice import REPLICATES
 
 MAX_FITTED = 64  # components; every point pays for each, and more gain little
@@ -33,6 +34,9 @@ PERFECT = 0.7  # the effective share of the points, in each dimension, of a Gaus
 GOOD_FIT = 0.5  # of that: above it, a few wide components beat many by being smoother
 COVERED = 0.25, 5  # points within its sd that make a defensive component needless: least, and most
 TEST_POINTS = 6000  # by which transport maps are compared
+SURELY = (
+    2  # times their errors: a gap between two samplers that four replicates seldom show by luck
+)
 WEIGHTLESS = 1e-11  # the probability at which a combination of candidates is dropped
 WORTH_PRUNING, TRUSTED = 0.7, 0.1  # if under this share is left, and the evidence errs under this
 
@@ -56,6 +60,13 @@ class AdaptiveSampler:
     def work_left(self) -> float:
         return self.best.work_needed - self.best.work
 
+    def misses_mass(self, other: "AdaptiveSampler") -> bool:
+        """Whether its evidence is surely the lower. Replicates that all miss a part still agree."""
+        if not (self.work and other.work):
+            return False
+        own, theirs = self.best.log_evidence, other.best.log_evidence
+        return theirs.value - own.value > SURELY * (own.error + theirs.error) + MOMENT_TARGET
+
     def behind_fitted_map(self) -> "AdaptiveSampler | None":
         """Another sampler, if the posterior is one smooth hill and its sample has some spread."""
         sample = self.best.sample
@@ -72,6 +83,8 @@ class AdaptiveSampler:
     def behind_ridge_map(self) -> "AdaptiveSampler | None":
         """Another sampler, if there is a ridge that such a map straightens."""
         sample, block = self.best.sample, self.density.block
+        if block.cells:  # its nodes can straddle a sliver's edge, and the map then cuts that off
+            return None
         weight = tilted(sample, self.exploration.powers)
         u, weight = thinned(sample.u.reshape(len(sample.u), -1), weight, TEST_POINTS)
         rough = [i for i, parameter in enumerate(block.continuous) if parameter.name in block.jumps]

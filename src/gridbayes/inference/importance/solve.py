@@ -84,6 +84,10 @@ def _converged(exploration: Exploration, loosest: float) -> ImportanceApproximat
                 break
             samplers.remove(sampler)
             continue
+        if astray := [each for each in samplers if each.misses_mass(plain)]:
+            samplers, best = [each for each in samplers if each not in astray], plain.best
+            if sampler in astray:
+                continue
         if result.error_over_target <= MARGIN:
             return result
         sample = result.sample
