@@ -46,10 +46,11 @@ def test_a_carried_component_has_the_same_place_and_volume(transport):
     assert carried.log_volume + log_jacobian == pytest.approx(component.log_volume, abs=0.01)
 
 
-def test_a_line_on_few_rows_against_the_closed_form(judge):
+@pytest.mark.parametrize("seed", [0, 153, 193, 194])  # in three, noise hides a kernel's bias
+def test_a_line_on_few_rows_against_the_closed_form(judge, seed):
     """Under the reference prior each coefficient is a Student t about its least squares value."""
-    rng, rows = np.random.default_rng(0), 14
-    y = (x := rng.normal(size=rows)) + rng.normal(size=rows)
+    rng, rows = np.random.default_rng(seed), 12
+    y = (x := rng.normal(1, size=rows)) + rng.normal(size=rows)
     model = "y ~ Normal(a + b * x, exp(s))\na ~ Flat()\nb ~ Flat()\ns ~ Flat()"
     post, line = gb.fit(model, {"x": x, "y": y}), stats.linregress(x, y)
     (solved,) = post.fitted.approximations

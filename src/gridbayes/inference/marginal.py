@@ -37,6 +37,7 @@ RESOLVED = 12  # bins, across a tenth of the probability or the neighbourhood of
 SMOOTHEST = 3.2  # the lowest cutoff, in radians a unit: a bell shape has next to nothing above it
 CLOSE_CUTOFFS, CLOSE_RATIO = 5, 1.35  # most marginals are best read at the first few; then doubling
 FILTER_ORDER = 10  # flat enough to leave slow variation, and smooth enough not to ring for long
+BLURRED = 0.005  # sds by which the widest kernel moves a Student t's 5% quantile
 SIGNIFICANT = 1.5  # times its noise: a difference from a narrower kernel that counts as bias
 
 
@@ -163,6 +164,8 @@ class Marginal:
         t = t.reshape(*t.shape[:2], 2, len(levels), -1).transpose(2, 3, 0, 1, 4)
         readings = (t[0] + t[1]) / 2  # [level, bandwidth, replicate, nearby]
         errors = bandwidth_errors(readings, raw_bias=self.step / 2)
+        # The widest kernel's bias shows only beside the next, whose noise may hide it.
+        errors[:, 0] += np.minimum(root_mean_square(replicate_error(readings[:, 1], 1)), BLURRED)
         best, middle, n = (
             (np.arange(len(levels)), errors.argmin(axis=1)),
             len(NEARBY) // 2,

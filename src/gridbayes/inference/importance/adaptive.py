@@ -34,9 +34,7 @@ PERFECT = 0.7  # the effective share of the points, in each dimension, of a Gaus
 GOOD_FIT = 0.5  # of that: above it, a few wide components beat many by being smoother
 COVERED = 0.25, 5  # points within its sd that make a defensive component needless: least, and most
 TEST_POINTS = 6000  # by which transport maps are compared
-SURELY = (
-    2  # times their errors: a gap between two samplers that four replicates seldom show by luck
-)
+SURELY = 2  # times their errors: a gap between two samplers that is seldom luck
 WEIGHTLESS = 1e-11  # the probability at which a combination of candidates is dropped
 WORTH_PRUNING, TRUSTED = 0.7, 0.1  # if under this share is left, and the evidence errs under this
 

@@ -25,9 +25,7 @@ from gridbayes.model.block import Block, Impossible
 log = logging.getLogger("gridbayes")
 
 TRACING_COST = 1e4  # of a ridge's map, in points of a sample, times the square of the dimensions
-SPENT = (
-    1 / 4
-)  # of that price goes on sampling first, since a sampler's first errors foretell little
+SPENT = 1 / 4  # of that price goes on sampling first, since the first errors foretell little
 LAGGING = 1 / 8  # of its rival's work: a sampler then gets a turn, lest one freak error bar it
 HOPELESS = 50  # times its target: a moment's error that the rest of the budget cannot mend,
 FAIR_TRIAL = 2**19  # after this many points. Chasing it would starve the other figures.
