@@ -55,7 +55,7 @@ class Regression(NamedTuple):
         outcome = OUTCOMES[self.family].format(self.sigma_prior)
         return "\n".join([outcome, f"mu = {' + '.join(terms)}", *lines])
 
-    def simulate(self):
+    def simulate(self, spread=SPREAD):
         rng = np.random.default_rng(1)
         x = rng.normal(size=(self.rows, len(self.betas) - 1))
         data = {f"x{i}": column.copy() for i, column in enumerate(x.T, 1)}
@@ -64,7 +64,7 @@ class Regression(NamedTuple):
             if group not in data:  # every label has a row, and the rest fall at random
                 data[group] = rng.integers(labels, size=self.rows)
                 data[group][rng.choice(self.rows, labels, replace=False)] = range(labels)
-            mu += SPREAD * rng.normal(size=labels)[data[group]] * data.get(times, 1)
+            mu += spread * rng.normal(size=labels)[data[group]] * data.get(times, 1)
         if self.family == "logistic":
             return {"y": rng.binomial(1, 1 / (1 + np.exp(-mu)))} | data
         if self.family == "poisson":
