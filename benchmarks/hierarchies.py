@@ -6,13 +6,11 @@ of the effects between 0.1 and 1, and a prior for their scales.
 
 import sys
 import time
-from collections import defaultdict
 
 import numpy as np
+from plausible import survey
 from timing import duration, heading, row
 from workloads import large
-
-import gridbayes as gb
 
 SHAPES = ["intercepts", "intercepts", "intercepts and slopes", "crossed"]
 PRIORS = ["HalfNormal(1)", "HalfCauchy(2)", "Exponential(1)"]
@@ -32,15 +30,7 @@ def hierarchy(seed):
 
 
 def main(count=96, first=1000):
-    seconds, refused = defaultdict(list), defaultdict(list)
-    for seed in range(first, first + count):
-        kind, text, data = hierarchy(seed)
-        start = time.perf_counter()
-        try:
-            gb.fit(text, data).summary()
-        except gb.Error:
-            refused[kind].append(seed)
-        seconds[kind].append(time.perf_counter() - start)
+    seconds, refused = survey(hierarchy, range(first, first + count), time.perf_counter)
     heading("Warm call", "Models", "Median", "90%", "Longest", "Seeds refused")
     for kind, times in sorted(seconds.items()):
         figures = map(duration, np.quantile(times, [0.5, 0.9, 1]))

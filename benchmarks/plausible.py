@@ -158,16 +158,22 @@ def plausible(seed):
     return kind.__name__, *kind(Writer(seed))
 
 
-def main(count=480, first=0):
+def survey(model_of, seeds, clock):
+    """By kind of model: the time of each fit, and the seeds that were refused."""
     seconds, refused = defaultdict(list), defaultdict(list)
-    for seed in range(first, first + count):
-        kind, text, data = plausible(seed)
-        start = time.process_time()
+    for seed in seeds:
+        kind, text, data = model_of(seed)
+        start = clock()
         try:
             gb.fit(text, data).summary()
         except gb.Error:
             refused[kind].append(seed)
-        seconds[kind].append(time.process_time() - start)
+        seconds[kind].append(clock() - start)
+    return seconds, refused
+
+
+def main(count=480, first=0):
+    seconds, refused = survey(plausible, range(first, first + count), time.process_time)
     print("| Kind | Median CPU s | Longest | Seeds refused |\n|---|--:|--:|---|")
     for kind, times in seconds.items():
         print(f"| {kind} | {np.median(times):.3f} | {max(times):.1f} | {refused[kind] or ''} |")

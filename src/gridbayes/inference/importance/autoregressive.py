@@ -13,6 +13,7 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.inference.importance.proposal import Component
+from gridbayes.inference.importance.tails import probes
 from gridbayes.numerics.interpolation import RisingCurve
 from gridbayes.numerics.regression import Ridge
 from gridbayes.numerics.resampling import inclusion_chances, quantiles, thin
@@ -62,7 +63,7 @@ class AutoregressiveMap:
     def carry(self, components: list[Component]) -> list[Component]:
         """Roughly the same ones in normal scores."""
         d = len(self.centre)
-        u = [c.centre + np.vstack([np.zeros(d), c.basis.T / 2, -c.basis.T / 2]) for c in components]
+        u = [probes(replace(each, basis=each.basis / 2)) for each in components]
         v = self.backward(np.reshape(u, (-1, d))).reshape(-1, 2 * d + 1, d)
         bases = (v[:, 1 : d + 1] - v[:, d + 1 :]).mT
         carried = zip(components, v[:, 0], bases, strict=True)

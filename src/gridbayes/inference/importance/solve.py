@@ -96,12 +96,12 @@ def _converged(exploration: Exploration, loosest: float) -> ImportanceApproximat
         if is_slow and best.error_over_target <= MARGIN * loosest:
             break
         log.info("Refining the sample for %s: error %.0e so far", best.worst, best.error)
-        price = TRACING_COST * density.dimensions**2 * sample.work / sample.points
         if may_fit and best.error_over_target > 1:
             may_fit = False
             if rival := plain.behind_fitted_map():
                 samplers.append(rival)
                 continue
+        price = TRACING_COST * density.dimensions**2 * sample.work / sample.points
         left = min(each.work_left for each in samplers if each.work)
         is_worth_it = price < min(left, sample.work / SPENT)
         if may_trace and is_worth_it and (loosest == 1 or price < PATIENCE):

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from gridbayes.belief import Array
 from gridbayes.errors import FitError, ImproperError
 from gridbayes.inference.approximation import OverBudget
 from gridbayes.inference.nested import rules
+from gridbayes.inference.nested.placement import Placement
 from gridbayes.inference.nested.quadrature import Given
 
 FAR = np.array([[-10.0, 10.0], [-1e3, 1e3]])  # times an effect's size, to see if it levels off
@@ -14,18 +16,18 @@ SLIGHT = 1e-5  # a second mode with less of its label's probability than this ch
 
 
 def vet(given: Given) -> None:
+    found, log_volume = given.placed()
     if not given.of.effects.discrete:  # one candidate may leave an effect free, or impossible
-        _refuse_improper(given)
-        _refuse_cliffs(given)
-    _refuse_second_modes(given)
+        _refuse_improper(given, found)
+        _refuse_cliffs(given, found)
+    _refuse_second_modes(given, found, log_volume)
 
 
-def _refuse_improper(given: Given) -> None:
+def _refuse_improper(given: Given, found: Placement) -> None:
     """An integrand that levels off under a flat prior, as for all zeros."""
     for j, node in enumerate(given.of.effects.nodes):
         if node.prior.proper:
             continue
-        found = given.placed()[0]
         u = np.repeat(found.centre[:, None], FAR.size, axis=1)
         u[j] += FAR.reshape(-1, 1, 1) * (abs(found.centre[j]) + abs(found.basis[j]).sum(axis=0))
         far, farther = given(u).reshape(*FAR.shape, -1)
@@ -38,11 +40,11 @@ def _refuse_improper(given: Given) -> None:
             )
 
 
-def _refuse_cliffs(given: Given) -> None:
+def _refuse_cliffs(given: Given, found: Placement) -> None:
     """An integrand that drops to 0 at a bound which `limits` could not make its range's end."""
     effects, line = given.of.effects, rules.trapezoid(-1).z
     for axis in np.eye(len(effects.continuous))[..., None] if effects.is_bounded else ():
-        heights = given(given.placed()[0].at(axis * line))
+        heights = given(found.at(axis * line))
         high, zero = heights > heights.max(axis=0) - CLIFF, heights == -np.inf
         if (high[1:] & zero[:-1]).any() or (high[:-1] & zero[1:]).any():
             raise OverBudget(
@@ -53,9 +55,8 @@ def _refuse_cliffs(given: Given) -> None:
             )
 
 
-def _refuse_second_modes(given: Given) -> None:
+def _refuse_second_modes(given: Given, usual: Placement, log_volume: Array) -> None:
     """An integrand with a mode that the nodes would miss."""
-    usual, log_volume = given.placed()
     least = given(usual.centre[:, None])[0] + log_volume + np.log(SLIGHT)
     sd = np.linalg.norm(usual.basis, axis=1)
     for other, volume in map(given.placed, OTHER_STARTS):
