@@ -46,8 +46,7 @@ class Stage:
         """What the reader makes of each piece. The answer to the last question is kept."""
 
         def run(piece: Piece) -> Array:
-            with np.errstate(all="ignore"):
-                return reader(self.p[piece.replicate, piece.points], piece.draw())
+            return reader(self.p[piece.replicate, piece.points], piece.draw())
 
         if self._last[0] != question:
             self._last = question, list(in_order(run, self.pieces, parallel=True))

@@ -8,6 +8,8 @@ from functools import cache
 from threading import current_thread
 from typing import TypeVar
 
+import numpy as np
+
 POOL = "gridbayes"
 
 Item = TypeVar("Item")
@@ -26,6 +28,6 @@ def in_order(
 
 @cache
 def _threads(process: int) -> ThreadPoolExecutor:
-    """A pool for each process, since threads do not survive a fork."""
+    """A pool for each process, since threads do not survive a fork. They compute `quietly`."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(min(cores or 1, 8), POOL)
+    return ThreadPoolExecutor(min(cores or 1, 8), POOL, np.seterr, ("ignore",))

@@ -127,10 +127,9 @@ class Points:
         """[row, replicate]: the value's expectation on each row."""
 
         def chunk(part: slice) -> Array:
-            with np.errstate(all="ignore"):
-                x = self.evaluate(take_rows(value, part))
-                x = np.broadcast_to(x, (len(x) if by_row(value) else 1, *self.p.shape))
-                return np.asarray(np.einsum("ijk,jk->ij", x, self.p))
+            x = self.evaluate(take_rows(value, part))
+            x = np.broadcast_to(x, (len(x) if by_row(value) else 1, *self.p.shape))
+            return np.asarray(np.einsum("ijk,jk->ij", x, self.p))
 
         if not by_row(value):
             return np.repeat(chunk(slice(None)), rows, axis=0)

@@ -19,7 +19,6 @@ from gridbayes.inference.nested.quadrature import Given
 from gridbayes.inference.nested.rules import TRAPEZOIDS, Trapezoid
 from gridbayes.numerics.batched import relative_exp
 from gridbayes.numerics.differences import stencil
-from gridbayes.numerics.runtime import quietly
 from gridbayes.numerics.threads import in_order
 
 # For each level, the step and the reach of the grid, and of each coarse rule.
@@ -104,7 +103,6 @@ def _summed(given: Given, at: Placement, outer: Array, inner: Array, weights: Ar
     peak, z = given(at.centre[:, None])[..., 0], np.vstack([inner, np.ones(inner.shape[1])]).T
     step = max(1, CACHE // (given.of.integrand.rows_per_node + peak.size))  # points at a time
 
-    @quietly
     def summed(nodes: Array) -> Array:
         frames, log_volume = _conditioned(given, at, nodes)
         sums, together = np.zeros((nodes.shape[1], len(weights), peak.size)), max(1, step // len(z))

@@ -80,10 +80,7 @@ def _log_ratios(kernel: Kernel, positions: Array, known: Array | None = None) ->
         return np.concatenate([kernel.density(kernel.point(piece)) for piece in pieces])
 
     positions = positions.astype(np.float32, copy=False)
-    with np.errstate(all="ignore"):
-        both = np.logaddexp(
-            log_density(positions) if known is None else known, log_density(-positions)
-        )
+    both = np.logaddexp(log_density(positions) if known is None else known, log_density(-positions))
     return np.asarray(both - np.log(2) + np.vecdot(positions, positions) / 2)
 
 

@@ -178,8 +178,7 @@ class Chains:
         def run(task: tuple[int, int]) -> tuple[int, Result]:
             replicate, start = task
             part = np.s_[start : start + step, replicate * each : (replicate + 1) * each]
-            with np.errstate(all="ignore"):
-                return replicate, reader(Visits(self._kernel, positions[part], gradients[part]))
+            return replicate, reader(Visits(self._kernel, positions[part], gradients[part]))
 
         for replicate in range(0, RUNS, 4):  # few at a time, so that they need not all be held
             starts = range(0, len(positions), step)

@@ -85,10 +85,9 @@ class Kernel:
         def path(batch: int) -> list[Array]:
             state = State(*(np.split(x, BATCHES)[batch] for x in start))
             visits, rng = [], np.random.default_rng([*seed, batch])
-            with np.errstate(all="ignore"):
-                for _ in range(transitions):
-                    state, rise = self.transition(state, rng)
-                    visits.append((*state, rise))
+            for _ in range(transitions):
+                state, rise = self.transition(state, rng)
+                visits.append((*state, rise))
             return [np.array(each) for each in zip(*visits, strict=True)]
 
         paths = in_order(path, range(BATCHES), parallel=True)

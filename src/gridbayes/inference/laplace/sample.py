@@ -130,10 +130,9 @@ class StagedSample:
             task: tuple[int, Weighted | Callable[[], Weighted]],
         ) -> tuple[int, Weighted, Result]:
             replicate, batch = task
-            with np.errstate(all="ignore"):
-                batch = batch if isinstance(batch, Weighted) else batch()
-                result = reader(WeightedBatch(self.proposal, batch, self._log_unit))
-                return replicate, batch._replace(gaussian=None), result
+            batch = batch if isinstance(batch, Weighted) else batch()
+            result = reader(WeightedBatch(self.proposal, batch, self._log_unit))
+            return replicate, batch._replace(gaussian=None), result
 
         n = self.size(stage) // self.draws
         index = np.arange(1, n, 2) if stage else np.arange(n)

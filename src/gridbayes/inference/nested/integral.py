@@ -135,8 +135,7 @@ class OverPoints:
         point = {name: x.ravel() for name, x in zip(self._names, arrays, strict=True)}
 
         def run(batch: tuple[Point, slice]) -> Array:
-            with np.errstate(all="ignore"):
-                return self._function(batch[0], batch[1].stop - batch[1].start)
+            return self._function(batch[0], batch[1].stop - batch[1].start)
 
         pieces = list(batches(point, arrays[0].size, self._cost_at_once))
         results = in_order(run, pieces, parallel=True)

@@ -113,8 +113,7 @@ def draws_given(sampler: Sampler, point: Point, normal: Array) -> dict[str, Arra
     """Values [N, draw] at N values of θ, from scores normal[dimension, N, draw]."""
 
     def run(batch: tuple[Point, slice]) -> dict[str, Array]:
-        with np.errstate(all="ignore"):
-            return sampler(batch[0], normal[:, batch[1]])
+        return sampler(batch[0], normal[:, batch[1]])
 
     each = min(sampler.draw_cost, sampler.size + len(sampler.coordinates) + len(normal))
     pieces = list(batches(point, normal.shape[1], sampler.size + each * normal.shape[2]))

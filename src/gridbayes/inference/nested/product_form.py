@@ -123,14 +123,13 @@ class _Product:
             for i, coordinates in self._own.items():  # each takes its nodes from another point
                 mine = shuffled[(rows + i) % len(shuffled)]
                 normal[coordinates], chances[:, i] = own[:, mine], shares[mine]
-            with np.errstate(all="ignore"):
-                values = sampler(some, normal.reshape(len(normal), -1, draws * nodes))
-                values = {name: y.reshape(-1, nodes) for name, y in values.items()}
-                values |= {name: np.repeat(y, draws)[:, None] for name, y in some.items()}
-                for i, program in enumerate(programs):
-                    x[:, i] = program(values)
-                beside = (values[name][:, 0] for name in self._beside)
-                return *self._reduce(x, chances, picks[rows]), np.vecdot(x, chances), *beside
+            values = sampler(some, normal.reshape(len(normal), -1, draws * nodes))
+            values = {name: y.reshape(-1, nodes) for name, y in values.items()}
+            values |= {name: np.repeat(y, draws)[:, None] for name, y in some.items()}
+            for i, program in enumerate(programs):
+                x[:, i] = program(values)
+            beside = (values[name][:, 0] for name in self._beside)
+            return *self._reduce(x, chances, picks[rows]), np.vecdot(x, chances), *beside
 
         cost = sampler.size + len(programs) * draws * nodes
         results = in_order(run, list(batches(point, weights.size, cost)), parallel=True)
