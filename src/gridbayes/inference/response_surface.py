@@ -21,6 +21,7 @@ from gridbayes.belief import Array
 from gridbayes.inference.importance.proposal import Component
 from gridbayes.numerics.polynomials import lowest_terms, monomials
 from gridbayes.numerics.regression import Ridge
+from gridbayes.numerics.threads import in_order
 
 POINTS_PER_TERM = 1.6  # so few are safe, since the surface is lowered where it is unsure
 MAX_TERMS, TRIAL_TERMS, TRIAL_POINTS = 800, 130, 400  # the knees are chosen with the fewer
@@ -81,9 +82,12 @@ class Polynomial:
         """
         step = TILE // self.coefficients.shape[1]
         z, logs = (x.astype(np.float32) for x in self.frame.whitened(u))
-        parts = (slice(i, i + step) for i in range(0, len(u), step))
-        pieces = [self.coefficients @ self.frame.terms(z[:, i], logs[:, i]) for i in parts]
-        found = np.concatenate(pieces, axis=1, dtype=float)
+        parts = [slice(i, i + step) for i in range(0, len(u), step)]
+
+        def values(part: slice) -> Array:
+            return np.asarray(self.coefficients @ self.frame.terms(z[:, part], logs[:, part]))
+
+        found = np.concatenate(list(in_order(values, parts, len(parts) > 4)), axis=1, dtype=float)
         variance = np.einsum("ij,ij->j", found[1:], found[1:]) / RESAMPLES
         distance, furthest = np.linalg.norm(z, axis=0), self.ceiling[0][-1]
         ceiling = np.interp(distance, *self.ceiling)

@@ -3,6 +3,8 @@
 A small matrix's own axes come first, as in a[i, j, ...], so that each step is one long operation.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from gridbayes.belief import Array
@@ -10,6 +12,7 @@ from gridbayes.belief import Array
 SMALLEST_BLOCK = 16  # rows of a matrix, from which products of its blocks beat a loop over them
 SLIM = 4  # rows, up to which their dot products beat a call of BLAS for each matrix
 FEW = 8  # matrices, under which LAPACK on each beats a loop over their rows
+MANY = 3000  # numbers of one label, from which a call of BLAS for each beats NumPy's `reduceat`
 
 
 def cholesky(a: Array, floor: float = 0.0) -> Array:
@@ -116,7 +119,9 @@ class SumByLabel:
             x = x.repeat(self._rows, axis)
         if self._order is not None:
             x = x.take(self._order, axis)
-        if len(self._starts) < x.shape[axis]:
+        if axis == -2 and len(self._starts) < min(self._rows, x.size / MANY):
+            return self._one_by_one(x)
+        if len(self._starts) < self._rows:
             x = np.add.reduceat(x, self._starts, axis)
         if len(self._starts) == self._labels:
             return x
@@ -124,4 +129,11 @@ class SumByLabel:
         shape[axis] = self._labels
         sums = np.zeros(shape)
         np.moveaxis(sums, axis, 0)[self._present] = np.moveaxis(x, axis, 0)
+        return sums
+
+    def _one_by_one(self, x: Array) -> Array:
+        sums, ones = np.zeros((*x.shape[:-2], self._labels, x.shape[-1])), np.ones(self._rows)
+        ranges = pairwise([*self._starts.tolist(), self._rows])
+        for label, (start, stop) in zip(self._present.tolist(), ranges, strict=True):
+            np.matmul(ones[start:stop], x[..., start:stop, :], out=sums[..., label, :])
         return sums

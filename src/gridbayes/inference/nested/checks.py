@@ -5,7 +5,8 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.formula.program import evaluate
 from gridbayes.inference.density import Density
-from gridbayes.inference.importance.proposal import Component
+from gridbayes.inference.importance.proposal import Component, Proposal
+from gridbayes.inference.importance.sampling import ImportanceSample
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested.integral import Integral, MarginalBlock
 from gridbayes.inference.nested.outer import Outer
@@ -13,16 +14,28 @@ from gridbayes.inference.surrogate import shift_of_figures
 from gridbayes.model.block import Block
 from gridbayes.numerics.differences import stencil
 from gridbayes.numerics.lattice import MAX_DIMENSIONS
+from gridbayes.numerics.resampling import inclusion_chances, thin
 
 RULE_TOLERANCE = 3e-4  # of the log marginal likelihood, at points that are harder than most
 TYPICAL = 2.2  # sds from the mode, where a rule is first tried: as far as most of a few dimensions
 FAR = 3.0  # and where sites are fitted, so that they serve in the tails too
+VAGUE = 0.35  # the sd of a scale's log, past which a pilot sample is drawn:
+PILOT, KEPT = 128, 64  # so many points in each replicate, which are thinned to these
 # A finished integral is checked at as many values of θ in each replicate as so much work allows.
 CHECKED, CHECK_WORK = (12, 128), 1e5
 
 
 def around_mode(density: Density, mode: Component) -> tuple[Array, Point]:
-    """Weights, and points to either side of the mode along each axis."""
+    """Weights, and points to either side of the mode along each axis.
+
+    Where a scale is known only vaguely its posterior is too skewed for that, and they are drawn.
+    """
+    if (np.linalg.norm(mode.basis, axis=1)[np.array(density.sides) > 0] > VAGUE).any():
+        sizes = np.array([PILOT])
+        pilot = ImportanceSample.draw(density, Proposal([mode], sizes), sizes)
+        p, u = pilot.weighted.p.ravel(), pilot.u.reshape(density.dimensions, -1)
+        picks = thin(chances := inclusion_chances(np.sqrt(p), KEPT))
+        return (weights := p[picks] / chances[picks]) / weights.sum(), density.values(u.T[picks])
     u = mode.centre + TYPICAL * (mode.basis @ stencil(density.dimensions, diagonals=False)).T
     return np.full(len(u), 1 / len(u)), density.values(u)
 

@@ -57,7 +57,10 @@ class Conditionals(Distributions, Protocol):
 
 
 class Marginals(NamedTuple):
-    """How to get the distribution of link(y) on each of some rows."""
+    """How to get the distribution of link(y) on each of some rows.
+
+    At a level of −1, only its centre and its scale need be right.
+    """
 
     given: Callable[[Point, int, int], Conditionals]  # y, from θ, N and a level of accuracy
     link: Link | None

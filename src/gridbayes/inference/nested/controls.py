@@ -39,9 +39,8 @@ def controlled(
         mean, sd = fitted.astype(np.float32, copy=False).reshape(2, len(least), -1)
         return control(mean, np.maximum(sd, least))
 
-    whole = np.zeros((*x.shape[:2], over.population.replicates))
-    for replicate, p, terms in over.population.tiles(len(over.fit.terms), width=3 * len(mean)):
-        whole[..., replicate] += np.vecdot(at(coefficients @ terms), p)
+    count, width = len(over.fit.terms), 6 * len(mean)
+    whole = over.population.expected(lambda terms: at(coefficients @ terms), count, width)
     left = x - at(coefficients @ over.fit.terms.astype(np.float32))
     return whole + over.expected(left), over.error(x - at(known - over.fit.residuals(known)))
 

@@ -21,7 +21,6 @@ from gridbayes.inference.nested.conditionals import (
 )
 from gridbayes.inference.nested.placement import ROUGHLY
 from gridbayes.inference.nested.quadrature import Given, candidates
-from gridbayes.inference.nested.rules import trapezoid
 from gridbayes.numerics.special import expit
 
 if TYPE_CHECKING:
@@ -132,7 +131,9 @@ class _Predictor:
         factor, slopes = (slopes[0], (np.ones((1, 1)),)) if len(slopes) == 1 else (1.0, slopes)
         direction = np.tensordot(self._axes, np.broadcast_arrays(*slopes), 1)
         placement = given.placed(settled=ROUGHLY)[0].along(direction)
-        of = given.tabulated(placement, direction, trapezoid(level), self._integral.across)
+        of = given.tabulated(
+            placement, direction, self._integral.line(level), self._integral.across
+        )
         centre, scale, p = (x[..., self._tables, :] for x in (of.centre, of.scale, of.p))
         if self._transform:
             free = TabulatedConditionals(centre, scale, of.nodes, p)

@@ -62,7 +62,7 @@ class QuadratureIntegral:
             rows = [factor.labels for factor in effects.factors[len(nodes) :]]
             self._repeats *= np.isin(np.arange(effects.labels), np.hstack([[], *rows]))
         self._adaptive, self._reach = True, np.inf  # in sds, of the nodes that typical θ need
-        self._across = rules.LEVELS
+        self._across, self._extent = rules.LEVELS, np.inf  # of tables; the latter in sds
         self.table = 0  # the level of the tables that draws are made from
         way = "adaptive quadrature" if effects.continuous else "an exact sum"
         lines = dict.fromkeys(f"`{node.statement.target.place}`" for node in nodes)
@@ -137,6 +137,9 @@ class QuadratureIntegral:
             used = names(*(factor.term for factor in self.effects.factors[len(self.nodes) :]))
             point = {name: x for name, x in point.items() if name in used}
             self.effects.sites = Sites(point, Placement(centre, basis), Placement(*prior))
+            starts = np.cumsum([len(chunk.labels) for chunk in self._chunks])[:-1]
+            placements = map(Placement, *(np.split(x, starts, axis=-2) for x in (centre, basis)))
+            self._extent = max(map(Given.extent, given, placements))
             if len(self.effects.continuous) > 1:
                 self._across = self._level_for_one_label(given[0])
             else:
@@ -162,6 +165,10 @@ class QuadratureIntegral:
         """Of one effect's first table, once so many of its label's others have been drawn."""
         others = rules.rule(self.across, max(len(self.effects.continuous) - 1 - drawn, 0))
         return len(rules.trapezoid(0).z) * len(others.log_weights)
+
+    def line(self, level: int) -> rules.Trapezoid:
+        """A table's rule. The first ends where the mass has faded, and −1 has the centre alone."""
+        return rules.trapezoid(max(level, 0), {-1: 0.0, 0: self._extent}.get(level, np.inf))
 
     def log_marginal(self, point: Point, n: int) -> Array:
         total = np.zeros(n)

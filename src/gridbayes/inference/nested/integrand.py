@@ -83,8 +83,7 @@ class Integrand:
         for term, codes, weights in (factor.of_labels(labels) for factor in factors):
             if len(codes):
                 self._codes, self._total = codes, SumByLabel(codes, self.labels, axis=-2)
-                constant, pieces = weighted_pieces(term, weights)
-                terms += [self._summed_free(1.0, constant), *starmap(self._summed, pieces)]
+                terms += self._summed_pieces(term, weights)
                 self.rows += len(codes)
         self._coefficients: dict[str, Program] = {}
         free = tuple(value for value, _ in self._given.values())
@@ -139,10 +138,17 @@ class Integrand:
     def _is_free(self, value: Value) -> bool:
         return names(value).isdisjoint(self._own)
 
+    def _summed_pieces(self, term: Value, weights: Array) -> list[Value]:
+        constant, pieces = weighted_pieces(term, weights)
+        return [self._summed_free(1.0, constant), *starmap(self._summed, pieces)]
+
     def _summed(self, term: Value, weights: Array) -> Value:
         """Over each label's rows."""
         scaled = np.multiply if weights.all() else times
         if (products := self._separated(term)) is None:
+            if term.op is np.multiply and not all(map(by_row, term.args)):
+                factor, rest = sorted(term.args, key=by_row)
+                return self._lowered(factor) * add(self._summed_pieces(rest, weights))
             self.rows_per_node += len(weights)
             if weights.all() and not np.ptp(weights):
                 return weights[0] * Formula(self._total, (self._lowered(term),))

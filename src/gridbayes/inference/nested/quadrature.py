@@ -46,6 +46,7 @@ WIDEST_LOG = 2.0
 # spike of mass that is not there. The integral is then NaN: unknown, and no wall.
 RESOLVED = 2.0**-44
 FAR, FADED = 50.0, 25.0  # sds, and a fall in log density there that even a Laplace's tails pass
+EXTENTS, TRACE = (6.0, 7.5, 9.5), 14.0  # the same for a table, whose ends must hold under 10⁻⁶
 
 
 def local_effects(block: Block) -> list[Parameter]:
@@ -241,6 +242,15 @@ class Given:
         """Whether one effect's tails need no `FAR` nodes, which are most of a fine rule's."""
         centre, *ends = self(placement.at(FAR * stencil(1)))
         return bool((np.maximum(*ends) <= centre - FADED).all())
+
+    def extent(self, placement: Placement) -> float:
+        """The sds within which every integrand has all but a trace of its mass."""
+        directions = stencil(len(placement.centre))
+        top = self(placement.centre[:, None])
+        faded = (
+            x for x in EXTENTS if (self(placement.at(x * directions[:, 1:])) < top - TRACE).all()
+        )
+        return next(faded, np.inf)
 
     def _log_masses(self, placement: Placement, nodes: Array, log_weights: Array) -> Array:
         """[node, label, N]: each node's part in that sum."""

@@ -145,17 +145,15 @@ def _size(marginals: Callable[[], Marginals | None], point: Point, n: int) -> Ar
     """[N]: how large the rows are, all together."""
     of = marginals()
     assert of
-    found = of.given(point, n, 0)
+    found = of.given(point, n, -1)
     ends = found.centre + np.array([-2, 2])[:, None, None] * found.scale
     return np.asarray(abs(of.link(ends) if of.link else ends).sum(axis=(0, 1)) + np.zeros(n))
 
 
 def _read(over: Subsample, accuracy: int, of: Marginals) -> Reading:
     def given(batch: tuple[Point, slice]) -> Conditionals:
-        with np.errstate(all="ignore"):
-            return of.given(batch[0], batch[1].stop - batch[1].start, accuracy)
+        return of.given(batch[0], batch[1].stop - batch[1].start, accuracy)
 
     pieces = list(batches(over.point, over.size, of.size))
     parts = list(in_order(given, pieces, parallel=True))
-    with np.errstate(all="ignore"):
-        return mixture_summaries(parts[0].joined(parts), over, of.link)
+    return mixture_summaries(parts[0].joined(parts), over, of.link)

@@ -83,7 +83,7 @@ def _sampled(
     """The posterior of θ, through a surrogate if one serves; and the error which that adds."""
     choices = prod(map(len, first_candidates(marginal).values()))
     work = direct_work(marginal.dimensions, integral.work * choices)
-    loosest = loosest if work > PATIENCE / 2 else 1.0  # or else the integral itself will do
+    loosest = loosest if work > PATIENCE else 1.0  # or else the integral itself will do
     for cheap in surrogates(marginal, integral, loosest):
         try:
             outer = Outer(solve_outer(cheap))
@@ -119,7 +119,8 @@ def _prepared(block: Block, integral: Integral) -> tuple[Integral, Maxima | None
         return (integral, None) if finer is integral else _prepared(block, finer)
     mode = distinct(maxima)[0]
     integral.learn(across_mode(density, mode))
-    return fine_enough(block, integral, *around_mode(density, mode)), maxima
+    coarse = Density(MarginalBlock.of(block, integral.coarsest()), {}, {})
+    return fine_enough(block, integral.refined(-1) or integral, *around_mode(coarse, mode)), maxima
 
 
 def _affordable(block: Block, integral: Integral) -> Integral:

@@ -6,8 +6,9 @@ expectations. A smooth function of θ is nearly such a polynomial, so little is 
 leave-one-out residuals show how much. Weights may come out negative.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from gridbayes.numerics.batched import arcsinh
 from gridbayes.numerics.polynomials import lowest_terms, monomials, roughness
 from gridbayes.numerics.regression import Ridge
 from gridbayes.numerics.resampling import inclusion_chances, systematic, thin
+from gridbayes.numerics.threads import in_order
 
 POINTS_PER_TERM = 3  # fewer would let calibration add more noise than it removes
 POINTS_PER_TERM_UNSIGNED = 24  # with so many, hardly any weight comes out negative
@@ -32,7 +34,7 @@ KNEES = 0.3, 0.5  # of a low value and of the median: the quickest of those trie
 FURTHEST = 20.0  # sds, beyond which a point is no more worth keeping: the sd may not exist
 TEMPERING = 0.55  # points are kept by this power of their weight, so that some lie far out
 LIGHTEST = 1e-7  # the share of the variance that is left out with the lightest points
-TILE = 2**17  # numbers that fit the cache
+TILE, THREADED = 2**18, 12  # numbers that fit the cache, and tiles that are worth several threads
 
 
 class Population:
@@ -113,19 +115,22 @@ class Population:
         """[term, point], in single precision, since they only help to cancel noise."""
         return monomials(self._z[:, points], self.powers[:count])
 
-    def tiles(self, count: int, width: int = 0) -> Iterator[tuple[int, Array, Array]]:
-        """The whole sample in pieces: each one's replicate, weights and terms."""
+    def expected(self, f: Callable[[Array], Array], count: int, width: int = 0) -> Array:
+        """[..., replicate]: of f(terms)[..., point], which holds `width` numbers for each point."""
         step = max(TILE // max(count, width), 64)
-        for r, (start, stop) in enumerate(zip(self._ends, self._ends[1:], strict=False)):
-            for piece in (slice(i, min(i + step, stop)) for i in range(start, stop, step)):
-                yield r, self.p[piece].astype(np.float32), self.terms(piece, count)
+
+        def of_replicate(ends: tuple[int, int]) -> Array:
+            tiles = (slice(i, min(i + step, ends[1])) for i in range(*ends, step))
+            sums = [f(self.terms(i, count)) @ self.p[i].astype(np.float32) for i in tiles]
+            return np.asarray(np.sum(sums, axis=0, dtype=float))
+
+        each = in_order(of_replicate, list(pairwise(self._ends)), len(self) > THREADED * step)
+        return np.stack(list(each), axis=-1)
 
     def moments(self, count: int) -> Array:
         """[replicate, term]"""
         if self._moments.shape[1] < count:
-            sums = np.zeros((self.replicates, count))
-            for r, p, terms in self.tiles(count):
-                sums[r] += terms @ p
+            sums = self.expected(lambda terms: terms, count).T
             self._moments = sums / sums[:, :1]
         return self._moments[:, :count]
 
