@@ -12,6 +12,7 @@ from gridbayes.inference import response_surface
 from gridbayes.inference.importance.proposal import Component
 from gridbayes.inference.laplace import approximation, sample
 from gridbayes.inference.nested import solve
+from gridbayes.inference.precisions import Precisions
 
 RNG = np.random.default_rng(0)
 G, H, X = np.repeat(np.arange(16), 12), np.tile(np.arange(6), 32), RNG.normal(size=192)
@@ -85,7 +86,7 @@ def test_many_points_make_a_surface_no_bolder_far_from_them():
         u = np.random.default_rng(0).normal(size=(points, 2))
         heights = -np.hypot(1, np.hypot(*u.T))
         mode = Component(np.zeros(2), np.eye(2))
-        surface = response_surface.fit_polynomial(u, heights, heights, np.zeros(2, bool), mode, 15)
+        surface = response_surface.fit_polynomial(u, heights, heights, Precisions(mode), terms=15)
         return np.linalg.norm(surface.coefficients[1:, -5:])
 
     assert doubt(24_000) > doubt(3000)

@@ -20,7 +20,7 @@ from gridbayes.families.family import (
     Size,
     stretched,
 )
-from gridbayes.formula.logarithms import log1m, log1mexp, log_rising
+from gridbayes.formula.logarithms import log1m, log1mexp, log_beta, log_rising
 from gridbayes.formula.properties import linear
 from gridbayes.formula.tree import Value, add, by_row, names, recorded, times, where
 from gridbayes.numerics import special as sp
@@ -267,7 +267,7 @@ class Beta(Family):
 
     def log_density(self, x: Value) -> Value:
         a, b = self.args
-        return times(a - 1, np.log(x)) + times(b - 1, log1m(x)) - sp.betaln(a, b)
+        return times(a - 1, np.log(x)) + times(b - 1, log1m(x)) - log_beta(a, b)
 
     def log_tails(self, x: Value) -> Pair:
         a, b = self.args

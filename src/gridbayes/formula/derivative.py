@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.formula.logarithms import digamma, log_plus, log_rising
+from gridbayes.formula.logarithms import digamma, log_beta, log_plus, log_rising
 from gridbayes.formula.operations import rule_of
 from gridbayes.formula.tree import (
     Formula,
@@ -18,13 +18,13 @@ from gridbayes.formula.tree import (
     times,
     where,
 )
-from gridbayes.numerics.special import betaln, expit
+from gridbayes.numerics.special import expit
 
 STEP = 1e-6  # of a central difference, relative to the argument
 IN_DENSITIES: dict[Operation, Operation] = {  # the slopes of operations that only families use
     times: lambda x, y: (y, x),
     log_plus: lambda x, y: (expit(x - y), expit(y - x)),
-    betaln: lambda a, b: [digamma(x) - digamma(a + b) for x in (a, b)],
+    log_beta: lambda a, b: [digamma(x) - digamma(a + b) for x in (a, b)],
     log_rising: lambda x, k: (digamma(x + k) - digamma(x), digamma(x + k)),
 }
 

@@ -9,6 +9,9 @@ from gridbayes.formula.tree import Formula, Value, recorded
 from gridbayes.numerics.special import betaln, gammaln
 
 STIRLING = 1e4  # from here the series' next term, 1/(360 x³), is below rounding
+SERIES = 1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188
+LONG = 4000  # numbers, from which that series in NumPy is some four times quicker than SciPy
+CANCELS = 1e6  # past this, a difference of log Γs keeps under nine decimals
 
 
 def log1m(p: Value) -> Value:
@@ -26,11 +29,33 @@ def log1mexp(x: Array) -> Value:
 @recorded
 def log_rising(x: Array, k: Array) -> Value:
     """log Γ(x + k) − log Γ(x). Stirling's series takes over where the two would cancel."""
-    plain = gammaln(x + k) - gammaln(x)
+    plain = _log_gamma(x + k) - _log_gamma(x)
     if not np.count_nonzero(large := x > STIRLING):
         return plain
     series = (x + k - 0.5) * np.log1p(k / x) + k * (np.log(x) - 1 - 1 / (12 * x * (x + k)))
     return np.where(large, series, plain)[()]
+
+
+@recorded
+def log_beta(a: Array, b: Array) -> Value:
+    if np.size(total := a + b) < LONG or not total.max() < CANCELS:
+        return betaln(a, b)
+    return _log_gamma(a) + _log_gamma(b) - _log_gamma(total)
+
+
+def _log_gamma(x: Array) -> Value:
+    is_plain = np.size(x) >= LONG and x.min() > 0 and x.max() < CANCELS
+    return stirling(x) if is_plain else gammaln(x)
+
+
+def stirling(x: Value, terms: int = len(SERIES)) -> Value:
+    """log Γ(x), by the series at x + 4. Two terms give six decimals, and five give nine."""
+    shifted, pair = x + 4.0, x * (x + 3.0)
+    square, series = 1.0 / np.square(shifted), SERIES[terms - 1]
+    for coefficient in SERIES[: terms - 1][::-1]:
+        series = series * square + coefficient
+    leading = (shifted - 0.5) * np.log(shifted) - shifted + float(np.log(2 * np.pi) / 2)
+    return leading + series / shifted - np.log(pair * (pair + 2.0))
 
 
 @recorded
@@ -43,7 +68,7 @@ def digamma(x: Array) -> Value:
 
 
 def log_choose(n: Value, k: Value) -> Value:
-    return -np.log1p(n) - betaln(n - k + 1, k + 1)
+    return -np.log1p(n) - log_beta(n - k + 1, k + 1)
 
 
 @recorded

@@ -225,6 +225,8 @@ def apply(op: Operation, *args: Value) -> Value:
             return -softplus(-first.args[0])
         if first.op is np.multiply and _positive(first.args[0]):
             return np.log(first.args[0]) + np.log(first.args[1])
+        if first.op is np.divide and getattr(first.args[1], "op", None) is np.exp:
+            return np.log(first.args[0]) - first.args[1].args[0]
     elif op is np.negative and first.op is np.negative:
         return first.args[0]
     elif op is np.power and _is(last, 2):

@@ -19,7 +19,7 @@ PROBABILITY_TARGET = 1e-3
 WIDE_TOLERANCE = 10.0  # times those, where more than six parameters cannot be integrated out
 # Row evaluations, some five seconds. A step in a large block's fit that would take many more
 # settles for those looser targets.
-PATIENCE = 1.5e9
+PATIENCE = 2.5e9
 MARGIN = 0.6  # an error is itself an estimate, so work goes on until it is this share of the target
 FASTEST_FALL = 2.5  # of an error when the sample doubles; beyond it, replicates may agree by luck
 UNDEFINED = 1e-7  # a chance that is too small to matter, where a formula has no value

@@ -6,20 +6,22 @@ prior stays exact. Each round's points are drawn from the last round's tempered 
 that polynomial before they help to fit the next. Points are u[point, dimension], unconstrained.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.families.transform import Transform
-from gridbayes.formula.program import Program
+from gridbayes.formula.program import Program, evaluate
 from gridbayes.formula.tree import Formula, Value, Variable, add
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.proposal import Component, Proposal
 from gridbayes.inference.importance.sampling import ImportanceSample
+from gridbayes.inference.precisions import Precisions
 from gridbayes.inference.response_surface import POINTS_PER_TERM, Polynomial, fit_polynomial
 from gridbayes.inference.sample import MOMENT_TARGET
 from gridbayes.model.block import Block
@@ -41,7 +43,7 @@ FITTING = 1e5  # a point's share of the fits, in row evaluations
 WITH_TAILS = 512  # points in a round, at least; fewer can pass by missing a heavy tail
 FAIR_TRIAL = 8  # times the first round's points
 DIRECT = (1500, 3000, 10_000, 25_000, 50_000, 100_000)  # points, by dimension, without a surrogate
-AWKWARD = 4  # times those, if a surrogate is slow to fit
+AWKWARD, FUNNEL = 4, 10  # times those, if a surrogate is slow to fit; and with heavy tails
 BUDGET = 8e9  # row evaluations; some ten seconds
 OVERHEAD = 1.2e7  # row evaluations that building one takes
 CONVERGENCE = 2.5  # the error falls as about this power of the points
@@ -70,6 +72,17 @@ class EmulatedBlock(Block):
         return frozenset()
 
 
+class Regressors(NamedTuple):
+    """From θ, coordinates and further terms in which its effects are nearly polynomials."""
+
+    precisions: Precisions
+    free: tuple[Value, ...]
+
+    def __call__(self, point: Mapping[str, Array]) -> tuple[Array, Array]:
+        u = np.array([evaluate(formula, point) for formula in self.free])
+        return self.precisions.for_effects(np.nan_to_num(u, posinf=700, neginf=-700).T)
+
+
 def direct_work(dimensions: int, cost: float) -> float:
     """Of a usual sample. `cost` is that of one point, in evaluations of a row's log likelihood."""
     return cost * (1, *DIRECT)[min(dimensions, len(DIRECT))]
@@ -92,7 +105,7 @@ class Emulator:
         self._blank = EmulatedBlock(block.nodes, block.observations, block, maxima=block.maxima)
         self._prior, self._likelihood = Density(self._blank, {}, {}), Program(block.log_likelihood)
         self._mode = replace(mode, share=1.0, tail_weights=(len(mode.centre) / CLOUD_NU,))
-        self._far = far
+        self._far, self._precisions = far, Precisions(self._mode)
         self._known = np.empty((0, len(mode.centre))), np.empty(0), np.empty(0)
 
     def surrogates(self, cost: float, loosest: float) -> Iterator[EmulatedBlock]:
@@ -100,10 +113,10 @@ class Emulator:
 
         `cost` is that of one point.
         """
-        d, bounded = self._prior.dimensions, np.array(self._prior.sides) > 0
+        d, sides = self._prior.dimensions, self._prior.sides
         size = int(POINTS_PER_TERM * len(total_degree(d, 3 if d > 2 else 5)))
         # A few rounds are allowed however costly, since no other method would be cheaper.
-        budget = min(BUDGET, AWKWARD * direct_work(d, cost))
+        budget = min(BUDGET, (FUNNEL if self._far else AWKWARD) * direct_work(d, cost))
         allowed = max(budget / (cost + FITTING), FAIR_TRIAL * size)
         size, polynomial, least = max(size, WITH_TAILS * bool(self._far)), None, 1.0
         for turn in count():
@@ -123,11 +136,16 @@ class Emulator:
                     return
             u, heights, posterior = self._known
             try:
-                polynomial = fit_polynomial(
-                    u, heights, posterior - posterior.max(), bounded, self._mode, last=polynomial
-                )
+                drop = posterior - posterior.max()
+                polynomial = fit_polynomial(u, heights, drop, self._precisions, sides)
             except np.linalg.LinAlgError:
                 return
+            self._precisions = polynomial.frame.precisions
+
+    @property
+    def regressors(self) -> "Regressors | None":
+        """What it has learnt of the parameters' parts, even if no surrogate was good enough."""
+        return Regressors(self._precisions, _free(self._blank)) if self._precisions.scales else None
 
     def _formula(self, polynomial: Polynomial) -> Value:
         """It falls past the largest scale that was tried, where it knows nothing.

@@ -16,6 +16,7 @@ import numpy as np
 from gridbayes.belief import Array
 from gridbayes.inference.density import Density
 from gridbayes.inference.importance.proposal import FEWEST, Component, Proposal
+from gridbayes.inference.precisions import Precisions
 from gridbayes.inference.response_surface import MAX_TERMS, Polynomial, fit_polynomial
 from gridbayes.inference.sample import Estimate, WeightedSample, pooled
 from gridbayes.model.parameter import MAX_CELLS
@@ -153,9 +154,9 @@ class ImportanceSample:
         z, heights = main.whiten(self.u.reshape(d, -1)[:, used]).T, self.log_joint.ravel()[used]
         held_out, volume = self.u[:, -1].T, self._log_volumes[-1] - self._normalised[1][-1]
         leverage = 1 + np.square(main.whiten(held_out.T)).mean(axis=0)  # far points move an sd
-        most, unbent = min(density.cost / ROWS_A_TERM, MAX_TERMS), np.zeros(d, bool)
+        most, plain = min(density.cost / ROWS_A_TERM, MAX_TERMS), Precisions(main)
         for terms in (n for degree in DEGREES if (n := comb(d + degree, d)) <= most):
-            polynomial = fit_polynomial(z, heights, heights - heights.max(), unbent, main, terms)
+            polynomial = fit_polynomial(z, heights, heights - heights.max(), plain, terms=terms)
             cheap = density.with_surrogate(partial(_whitened, polynomial, main), 2 * terms)
             if abs(np.exp(cheap(held_out) + volume) - self.weighted.p[-1]) @ leverage < MISPLACED:
                 return cheap

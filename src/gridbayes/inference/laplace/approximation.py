@@ -135,15 +135,16 @@ def _race(proposal: Proposal, groups: Sequence[Rows]) -> Summaries:
         evidence = found.sample.log_evidence(found.stages).error if found is weighted else 0.0
         return found.work_left(max(found.over_target, evidence / MOMENT_TARGET / WIDE_TOLERANCE))
 
-    left, leader = {weighted: 0.0}, weighted
+    left, leader, least = {weighted: 0.0}, weighted, np.inf
     while True:
         leader.advance()
-        left[leader] = work_left(leader)
+        left[leader], least = work_left(leader), min(least, weighted.over_target)
         if left[leader] > before_chains:
             before_chains = np.inf
             with suppress(Jumps, np.linalg.LinAlgError):
                 left[Summaries(Chains(proposal), groups)] = 0.0
-        if min(left.values()) == np.inf and sample.extend(weighted.stages, weighted.over_target):
+        is_lost = min(left.values()) == np.inf
+        if is_lost and sample.extend(weighted.stages, weighted.over_target, least):
             left[weighted] = work_left(weighted)
         leader = min(left, key=left.__getitem__)
         if leader.stages and not 0 < left[leader] < np.inf:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gridbayes.belief import Array
-from gridbayes.formula.logarithms import log_rising
+from gridbayes.formula.logarithms import log_beta, log_rising, stirling
 from gridbayes.formula.program import Program
 from gridbayes.formula.tree import (
     OVERFLOW,
@@ -20,7 +20,7 @@ from gridbayes.formula.tree import (
     softplus,
 )
 from gridbayes.inference.laplace.normal_tail import log_below
-from gridbayes.numerics.special import betaln, expit, log_ndtr
+from gridbayes.numerics.special import expit, log_ndtr
 
 
 @recorded
@@ -32,20 +32,13 @@ def _softplus(x: Array) -> Value:
     return np.log(y, out=y)
 
 
-def _log_gamma(x: Value) -> Value:
-    """By Stirling's series at x + 4, and the recurrence."""
-    shifted, pair = x + 4.0, x * (x + 3.0)
-    series = (1 / 12 - (1 / 360) / np.square(shifted)) / shifted + float(np.log(2 * np.pi) / 2)
-    return (shifted - 0.5) * np.log(shifted) - shifted + series - np.log(pair * (pair + 2.0))
-
-
 # In single precision NumPy's exp and log are some ten times quicker than these functions.
 QUICKER: dict[Operation, Operation] = {
     softplus: _softplus,
     expit: lambda x: 1 / (1 + np.exp(-x)),
     log_ndtr: log_below,
-    betaln: lambda a, b: _log_gamma(a) + _log_gamma(b) - _log_gamma(a + b),
-    log_rising: lambda x, k: _log_gamma(x + k) - _log_gamma(x),
+    log_beta: lambda a, b: stirling(a, 2) + stirling(b, 2) - stirling(a + b, 2),
+    log_rising: lambda x, k: stirling(x + k, 2) - stirling(x, 2),
 }
 
 

@@ -118,10 +118,13 @@ class StagedSample:
         leeway = 4 ** max(3 - stages, 0)  # the first errors are rough
         return bool(self.work(stages - 1) * np.fmin(over_target, 1e3) > leeway * self._budget)
 
-    def extend(self, stages: int, over_target: float) -> bool:
-        """Raise the budget, if an error that falls as the root of the draws would then do."""
+    def extend(self, stages: int, over_target: float, least: float) -> bool:
+        """Raise the budget, if an error that falls as the root of the draws would then do.
+
+        What one far draw has added to the `least` error so far falls as fast as they grow.
+        """
         longer = OVERTIME * budget(self.proposal)
-        if is_near := self.work(stages - 1) * over_target**2 < longer:
+        if is_near := self.work(stages - 1) * over_target * least < longer:
             self._budget = longer
         return is_near
 

@@ -39,6 +39,7 @@ FIRST_SD = 0.3  # of each of φ's coordinates, before its curvature is known
 TRUSTED = 4.0  # the most that a dispersion's coordinate moves in a round, lest the stand-in soar
 SCALE_PROBES = 16  # values of φ over whose draws the sites are averaged
 WIDER = 0.0, 2.0, 4.0  # normal scores of φ at which to look for long tails, which grow with it
+WIDE = 3.0  # the same for a label's own tail, which a sample of a million draws will meet there
 APART, FAINT = 4, 10  # another mode lies so many sds away, and counts unless it is so much lower
 MATCHINGS, MATCHING_SIZE = 30, 2**13  # rounds of matching a Gaussian's moments at most, and draws
 STEADY_SHARE = 0.05  # an effective share of the draws, down to which their weights are tempered
@@ -89,10 +90,10 @@ def for_latent_model(block: Block, model: LatentModel) -> tuple[Proposal, dict[s
     if rest.dimensions:
         stand_in, u, copula, powers = _with_scales(stand_in, rest, u)
     proposal = with_skewness(with_quickest_arithmetic(Proposal(rest, copula, stand_in)))
-    wider = copula.diagonal(WIDER if len(u) else WIDER[:1])
+    wider, (wide,) = copula.diagonal(WIDER if len(u) else WIDER[:1]), copula.diagonal([WIDE])
     # A label's own long tail needs nodes, as under a prior that is not Normal or within a skew.
     tilted = any(line.labels is not None for line in model.densities if line not in model.sites)
-    proposal = _with_skews(with_nodes(proposal, u, wider[len(wider) // 2], tilted), wider)
+    proposal = _with_skews(with_nodes(proposal, u, wide, tilted), wider)
     if proposal.skews and proposal.nodes == 1 and model.layout.q:
         proposal = _with_skews(with_nodes(replace(proposal, skews=()), u, u, True), wider)
     return adapted(with_heavier_tails(proposal)), powers

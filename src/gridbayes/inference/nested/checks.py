@@ -68,13 +68,18 @@ def discrepancy(differences: Array, weights: Array, point: Point) -> float:
 
 
 def fine_enough(block: Block, integral: Integral, weights: Array, point: Point) -> Integral:
-    """With the first rule that agrees with the next, or else the finest."""
+    """With the first rule that agrees with the next, or else the finest.
+
+    A pilot may miss the hardest θ, and to sample again is costly. So the less the next rule would
+    cost, the more closely they must agree on a pilot.
+    """
     last = None
     while finer := integral.refined(1):
         before = log_marginals(block, integral, point) if last is None else last
         last = log_marginals(block, finer, point)
         differences = np.where(before == last, 0, before - last)  # a point may be impossible
-        if discrepancy(differences, weights, point) < RULE_TOLERANCE:
+        price = min(finer.work / integral.work - 1, 1) if len(weights) >= KEPT / 2 else 1
+        if discrepancy(differences, weights, point) < price * RULE_TOLERANCE:
             break
         integral = finer
     return integral

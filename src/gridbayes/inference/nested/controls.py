@@ -39,7 +39,7 @@ def controlled(
         mean, sd = fitted.astype(np.float32, copy=False).reshape(2, len(least), -1)
         return control(mean, np.maximum(sd, least))
 
-    count, width = len(over.fit.terms), 6 * len(mean)
+    count, width = over.terms, 6 * len(mean)
     whole = over.population.expected(lambda terms: at(coefficients @ terms), count, width)
     left = x - at(coefficients @ over.fit.terms.astype(np.float32))
     return whole + over.expected(left), over.error(x - at(known - over.fit.residuals(known)))

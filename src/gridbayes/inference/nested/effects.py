@@ -9,6 +9,7 @@ import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.errors import FitError
+from gridbayes.formula.logarithms import log_beta
 from gridbayes.formula.tree import Value, arrays, names, parts
 from gridbayes.inference.latent import Point
 from gridbayes.inference.nested import rules
@@ -38,7 +39,7 @@ from gridbayes.numerics.differences import stencil
 
 PLACING_STEPS = 2  # that Newton's method usually takes
 SLOWNESS = 3  # of a row at a node, beside a plain one; each component of a mixture adds as much
-SPECIAL = sp.log_ndtr, sp.ndtr, sp.gammaln, sp.betaln, sp.gammainc, sp.gammaincc, sp.betainc
+SPECIAL = sp.log_ndtr, sp.ndtr, sp.gammaln, log_beta, sp.gammainc, sp.gammaincc, sp.betainc
 MAX_NODES = 20_000
 ROUGH_COST, FEWEST_LABELS, ROUGH_LEVEL = 10_000, 40, 1  # which keep a rough search well under 1 s
 LABEL_TOLERANCE = 2e-4  # of one label's log integral, at values of θ that are harder than most

@@ -28,18 +28,19 @@ WIDER = 2.0  # times that spread, since a surrogate falls away past its last poi
 FAR_SHARES = 0.02, 0.25  # of the mode's points: the least, and for a place with a whole variance
 
 
-def surrogates(
-    marginal: MarginalBlock, integral: Integral, loosest: float
-) -> Iterator[EmulatedBlock]:
-    """Those that are within the tolerance; at last, the best that is within `loosest` times it."""
-    modes, cost = distinct(marginal.maxima) if marginal.maxima else [], integral.work
-    if len(modes) != 1 or not worth_emulating(marginal, cost):
-        return
+def emulator_for(marginal: MarginalBlock, integral: Integral) -> Emulator | None:
+    modes = distinct(marginal.maxima) if marginal.maxima else []
+    if len(modes) != 1 or not worth_emulating(marginal, integral.work):
+        return None
     coarse = MarginalBlock.of(marginal.whole, integral.coarsest())
-    if (far := _along_heavy_tails(Density(coarse, {}, {}), modes[0])) is None:
-        return
+    far = _along_heavy_tails(Density(coarse, {}, {}), modes[0])
+    return None if far is None else Emulator(marginal, modes[0], far)
+
+
+def surrogates(emulator: Emulator, cost: int, loosest: float) -> Iterator[EmulatedBlock]:
+    """Those that are within the tolerance; at last, the best that is within `loosest` times it."""
     loose = []
-    for cheap in Emulator(marginal, modes[0], far).surrogates(cost, loosest):
+    for cheap in emulator.surrogates(cost, loosest):
         if cheap.error < TOLERANCE:
             yield cheap
         else:

@@ -34,6 +34,7 @@ from gridbayes.formula.tree import (
 from gridbayes.inference.latent import Point, on_rows
 from gridbayes.model.groups import distinct_rows
 from gridbayes.numerics.batched import SumByLabel
+from gridbayes.numerics.special import expit
 
 FINITE = np.add, np.subtract, np.negative, np.square, softplus  # of a finite effect
 MAX_PRODUCTS = 8  # beyond this many, multiplying a formula out costs more than it saves
@@ -78,11 +79,13 @@ class Integrand:
         self._effects = effects
         self._own = set(effects)  # variables with a value for each label
         self._given: dict[str, tuple[Value, Callable[[Array], Array] | None]] = {}
+        self._variables: dict[Hashable, Variable] = {}  # of those, so that like parts run once
         self.rows = self.rows_per_node = 0
         terms: list[Value] = []
         for term, codes, weights in (factor.of_labels(labels) for factor in factors):
             if len(codes):
                 self._codes, self._total = codes, SumByLabel(codes, self.labels, axis=-2)
+                self._on_rows = OnRows(codes)
                 terms += self._summed_pieces(term, weights)
                 self.rows += len(codes)
         self._coefficients: dict[str, Program] = {}
@@ -227,21 +230,24 @@ class Integrand:
         op, args = value.op, value.args
         if op is softplus and by_row(value) and (factors := self._exponential(args[0])):
             return np.log(1 + self._lowered(factors[0][0] * factors[0][1]))  # no exp at each node
+        if op is expit:
+            return 1 / (1 + self._lowered(np.exp(-args[0])))  # several times quicker
         if op in (np.add, np.subtract) and names((split := self._split(value))[0]):
             op, args = np.add, split
         lowered = list(map(self._lowered, args))
         one_each = np.array_equal(self._codes, np.arange(self.labels))
         for i, arg in enumerate(() if one_each else args):
             if by_row(value) and not by_row(arg) and not self._is_free(arg):
-                lowered[i] = Formula(OnRows(self._codes), (lowered[i],))
+                lowered[i] = Formula(self._on_rows, (lowered[i],))
         return Formula(op, tuple(lowered))
 
     def _hoisted(self, value: Value, by_label: Callable[[Array], Array] | None = None) -> Value:
         if not names(value) and not np.ptp(value):
             return float(np.ravel(value)[0])
-        name = f"given {len(self._given)}"
-        self._given[name] = value, by_label
-        return Variable(name)
+        if (key := (structure_of(value), by_label)) not in self._variables:
+            self._variables[key] = Variable(name := f"given {len(self._given)}")
+            self._given[name] = value, by_label
+        return self._variables[key]
 
 
 def _weighted(weights: Array, value: Value) -> Value:

@@ -14,6 +14,7 @@ from gridbayes.inference.latent import Point
 from gridbayes.inference.nested.integral import OverPoints
 from gridbayes.inference.nested.subsample import Population
 from gridbayes.inference.sample import WeightedSample
+from gridbayes.inference.surrogate import Regressors
 from gridbayes.numerics.lattice import REPLICATES
 
 MAX_WORK = 3e9  # row evaluations for a finer sample; a few seconds
@@ -22,8 +23,8 @@ THINNED = 16  # times fewer values of θ than in its own sample, whose error mus
 
 
 class Outer:
-    def __init__(self, approximation: Approximation) -> None:
-        self.approximation = approximation
+    def __init__(self, approximation: Approximation, regressors: Regressors | None = None) -> None:
+        self.approximation, self._regressors = approximation, regressors
         self.ranges = {name: approximation.block.ranges[name] for name in approximation.summaries}
         self._populations: list[Population] = []
         self._coarser: dict[int, Population] = {}
@@ -44,7 +45,7 @@ class Outer:
         if level < 0:
             if level not in self._coarser:
                 samples = self.approximation.refinements(self.ranges.keys(), coarse=2**-level)
-                self._coarser[level] = Population.of(next(samples), self.ranges)
+                self._coarser[level] = Population.of(next(samples), self.ranges, self._regressors)
             return self._coarser[level]
         if level > 1 and self.approximation.work * 2**level > MAX_WORK:
             return None
@@ -53,7 +54,7 @@ class Outer:
             self.approximation.refinements(self.ranges.keys()), len(known), None
         )
         while len(known) <= level and (sample := next(self._finer, None)):
-            known.append(Population.of(sample, self.ranges))
+            known.append(Population.of(sample, self.ranges, self._regressors))
         return known[level] if level < len(known) else None
 
     def points(self, size: int, least: int = 0, signed: bool = False) -> tuple[Array, Point]:

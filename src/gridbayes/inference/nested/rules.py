@@ -2,6 +2,7 @@
 
 Gauss-Hermite rules need the fewest nodes when f is nearly Gaussian. The trapezoid rule on a sinh
 scale also converges exponentially when f is skewed or heavy-tailed, and gives its running integral.
+In several dimensions it needs the fewest nodes on a hexagonal or body-centred cubic lattice.
 """
 
 from functools import cache, cached_property
@@ -19,7 +20,10 @@ BEND = 3.0  # the nodes are about evenly spaced out to this many sds
 # the log scale, and where no event has been seen a may be as near to 0 as its own prior allows.
 FAR_BEND = 1.2
 FINE = 0.1  # a step whose fourth power is far under the targets
-NEGLIGIBLE = 1e-5  # a product rule drops corners lighter than this, relative to its lightest axis
+# From this level, the step and the reach in several dimensions. Each is about as good as that
+# level's rule in one, and the last has more nodes than any fit allows.
+FIRST_LATTICE = 4
+LATTICES = ((0.8, 5.0), (0.6, 5.4), (0.43, 6.2), (0.3, 8.0), (0.2, 12.0), (0.12, 16.0))
 
 
 class Rule(NamedTuple):
@@ -77,19 +81,30 @@ LEVELS = len(HERMITE_SIZES) + len(TRAPEZOIDS)
 
 @cache
 def rule(level: int, dimensions: int) -> Rule:
-    """The product rule. Each level is finer than the last."""
+    """Each level is finer than the last."""
+    if dimensions > 1 and level >= FIRST_LATTICE:
+        return _on_a_lattice(*LATTICES[level - FIRST_LATTICE], dimensions)
     if level < len(HERMITE_SIZES):
         z, weights = np.polynomial.hermite_e.hermegauss(HERMITE_SIZES[level])
-        log_weights, floor = np.log(weights) + np.square(z) / 2, np.log(NEGLIGIBLE * weights.min())
-        size = np.log(weights)
+        log_weights = np.log(weights) + np.square(z) / 2
     else:
         fine = trapezoid(level - len(HERMITE_SIZES))
-        z, log_weights, size, floor = (
-            fine.z,
-            fine.log_weights,
-            -np.square(fine.t),
-            -1.2 * fine.t[0] ** 2,
-        )
+        z, log_weights = fine.z, fine.log_weights
     index = np.indices([len(z)] * dimensions).reshape(dimensions, -1 if dimensions else 1)
-    index = index[:, size[index].sum(axis=0) >= floor]
     return Rule(z[index], log_weights[index].sum(axis=0))
+
+
+def _on_a_lattice(step: float, reach: float, dimensions: int) -> Rule:
+    """A ball of the lattice Aₙ*, whose planes are a step apart at most, with a sinh-scale radius.
+
+    It is turned askew, since a wall or a kink often lies along an axis.
+    """
+    dual = np.linalg.cholesky((np.eye(dimensions) + 1) / 2)
+    turn = np.linalg.qr(np.random.default_rng(0).standard_normal(dual.shape))[0]
+    basis, half = step * turn @ np.linalg.inv(dual), int(reach / step)
+    t = basis @ (np.indices([2 * half + 1] * dimensions).reshape(dimensions, -1) - half)
+    t = t[:, np.linalg.norm(t, axis=0) <= reach]
+    radius = np.linalg.norm(t, axis=0) / BEND + 1e-300
+    stretch = np.sinh(radius) / radius
+    volumes = abs(np.linalg.det(basis)) * np.cosh(radius) * stretch ** (dimensions - 1)
+    return Rule(t * stretch, np.log(volumes))

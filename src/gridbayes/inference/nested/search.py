@@ -16,7 +16,8 @@ def outer_maxima(block: Block, integral: Integral, density: Density) -> Maxima |
     """Of θ's density. A quadrature is climbed only from the peak of a rough one."""
     sparing = _is_regression(block)
     rough = sparing and integral.rough()
-    if rough and (start := find_modes(Density(MarginalBlock.of(block, rough), {}, {}), sparing)):
+    cheap = rough and Density(MarginalBlock.of(block, rough), {}, density.centring)
+    if cheap and (start := find_modes(cheap, sparing)):
         integral.learn(density.values(start.u[:1]))
         start = start.take(start.height > start.height[0] - RIVAL)
         found = separate(density, climb(density, start.u, start.basis, tolerance=GAIN, merge=True))

@@ -25,7 +25,7 @@ from gridbayes.inference.nested.checks import (
     log_marginals,
     typical_points,
 )
-from gridbayes.inference.nested.emulation import surrogates
+from gridbayes.inference.nested.emulation import emulator_for, surrogates
 from gridbayes.inference.nested.integral import Integral, MarginalBlock
 from gridbayes.inference.nested.outer import Outer
 from gridbayes.inference.nested.search import outer_maxima
@@ -38,7 +38,7 @@ from gridbayes.numerics.newton import Maxima
 ASTRAY = 0.3  # in log density: a surrogate so far out has led the sample where it was never tested
 # The work of one θ, in all and for each row. Past both, as with a fine rule for three effects of
 # each label, the strict targets are out of reach, and a Laplace approximation is far quicker.
-SLOW, SLOW_A_ROW = 5e5, 1500
+SLOW, SLOW_A_ROW = 1.5e6, 1500
 
 
 def solve_nested(
@@ -84,15 +84,16 @@ def _sampled(
     choices = prod(map(len, first_candidates(marginal).values()))
     work = direct_work(marginal.dimensions, integral.work * choices)
     loosest = loosest if work > PATIENCE else 1.0  # or else the integral itself will do
-    for cheap in surrogates(marginal, integral, loosest):
+    emulator = emulator_for(marginal, integral)
+    for cheap in surrogates(emulator, integral.work, loosest) if emulator else ():
         try:
-            outer = Outer(solve_outer(cheap))
+            outer = Outer(solve_outer(cheap), emulator.regressors if emulator else None)
         except FitError:  # the fault may be the surrogate's
             break
         error = max(cheap.error, _gross_error(cheap, *typical_points(outer, integral.cost)))
         if error < TOLERANCE * (1.0 if cheap.error < TOLERANCE else loosest):
             return outer, error
-    if work > (2 * PATIENCE if _has_rival(marginal.whole) else MAX_WORK):
+    if work > MAX_WORK:
         raise _too_large(integral)
     try:
         found = solve_outer(marginal)
@@ -100,7 +101,7 @@ def _sampled(
         raise (is_possible(marginal.plain) and integral.why_undefined()) or error from None
     if marginal.nodes and not marginal.maxima:
         integral.vet(found.draw(found.summaries.keys(), 1, np.random.default_rng(0)))
-    return Outer(found), 0.0
+    return Outer(found, emulator.regressors if emulator else None), 0.0
 
 
 def _prepared(block: Block, integral: Integral) -> tuple[Integral, Maxima | None]:
@@ -113,14 +114,22 @@ def _prepared(block: Block, integral: Integral) -> tuple[Integral, Maxima | None
     density = Density(marginal, {}, {})
     if not (maxima := outer_maxima(block, integral, density)):
         return integral, None
+    moving = {p.name: (0.0, 0.0) for p in marginal.continuous if p.prior.names}
+    if moving and not maxima.converged[0]:  # a funnel has a mode only once it is non-centred
+        density = Density(marginal, {}, moving)
+        maxima = outer_maxima(block, integral, density) or maxima
     integral.vet(density.values(maxima.u[:1]))
     if not maxima.converged[0]:  # a rule that is too coarse leaves ripples, which stop a climb
         finer = fine_enough(block, integral, np.ones(1), density.values(maxima.u[:1]))
-        return (integral, None) if finer is integral else _prepared(block, finer)
+        if finer is not integral:
+            return _prepared(block, finer)
+        if not density.centring:
+            return integral, None
     mode = distinct(maxima)[0]
     integral.learn(across_mode(density, mode))
-    coarse = Density(MarginalBlock.of(block, integral.coarsest()), {}, {})
-    return fine_enough(block, integral.refined(-1) or integral, *around_mode(coarse, mode)), maxima
+    coarse = Density(MarginalBlock.of(block, integral.coarsest()), {}, density.centring)
+    finer = fine_enough(block, integral.refined(-1) or integral, *around_mode(coarse, mode))
+    return finer, None if density.centring else maxima
 
 
 def _affordable(block: Block, integral: Integral) -> Integral:

@@ -17,6 +17,7 @@ from gridbayes.formula.properties import Range
 from gridbayes.formula.tree import Variable
 from gridbayes.inference.latent import Point
 from gridbayes.inference.sample import WeightedSample
+from gridbayes.inference.surrogate import Regressors
 from gridbayes.numerics.batched import arcsinh
 from gridbayes.numerics.polynomials import lowest_terms, monomials, roughness
 from gridbayes.numerics.regression import Ridge
@@ -40,7 +41,9 @@ TILE, THREADED = 2**18, 12  # numbers that fit the cache, and tiles that are wor
 class Population:
     """The whole sample, with its replicates end to end. Each one's weights `p` add up to 1."""
 
-    def __init__(self, p: Array, values: Point, bounded: Sequence[bool]) -> None:
+    def __init__(
+        self, p: Array, values: Point, bounded: Sequence[bool], regressors: Regressors | None = None
+    ) -> None:
         """From arrays [replicate, point]. Functions of θ bend most along its `bounded` parts."""
         x, typical = np.reshape([*values.values()], (len(values), p.size)), systematic(p, 256)
         # A scale near 0 is far in its log alone, and yet moves the effects by many of their sds.
@@ -55,18 +58,28 @@ class Population:
         self._ends = np.searchsorted(self.replicate, np.arange(len(p) + 1))
         self.p = p.ravel()[kept] / np.bincount(self.replicate, p.ravel()[kept])[self.replicate]
         self.values = dict(zip(values, x := x[:, kept], strict=True))
-        first = np.argsort(np.logical_not(bounded), kind="stable")
-        self._z = _coordinates(x[first], self.p / len(p))
+        first, typical = np.argsort(np.logical_not(bounded), kind="stable"), systematic(self.p, 256)
+        if regressors:
+            x, further = regressors(self.values)
+        else:
+            x, further = np.reshape([_straightened(row, typical) for row in x], x.shape), x[:0]
+        self._z = _coordinates(_standardised(x[first], typical), self.p / len(p))
+        self._further = (_standardised(further, typical) / LINEAR).clip(-1e9, 1e9).astype("f4")
         self._order = _along_a_curve(self._z)
-        self.powers = lowest_terms(len(bounded), MAX_TERMS)
-        self.replicates, self._moments = len(p), np.empty((len(p), 0))
+        self._powers = lowest_terms(len(bounded), MAX_TERMS)
+        self.replicates, self._moments = len(p), dict[int, Array]()
         self._independent: dict[tuple[int, bool], tuple[Array, Point]] = {}
 
     @classmethod
-    def of(cls, sample: WeightedSample, ranges: Mapping[str, Range]) -> "Population":
+    def of(
+        cls,
+        sample: WeightedSample,
+        ranges: Mapping[str, Range],
+        regressors: Regressors | None = None,
+    ) -> "Population":
         p, *values = sample.flat(*map(Variable, ranges))
         bounded = [bool(np.isfinite(ends).any()) for ends in ranges.values()]
-        return cls(p, dict(zip(ranges, values, strict=True)), bounded)
+        return cls(p, dict(zip(ranges, values, strict=True)), bounded, regressors)
 
     def __len__(self) -> int:
         return len(self.p)
@@ -113,7 +126,20 @@ class Population:
 
     def terms(self, points: Array | slice, count: int) -> Array:
         """[term, point], in single precision, since they only help to cancel noise."""
-        return monomials(self._z[:, points], self.powers[:count])
+        powers, further = self._chosen(count)
+        return monomials(self._z[:, points], powers, further[:, points])
+
+    def penalties(self, count: int) -> Array:
+        """Of so many terms, in a ridge regression. The first term is the constant."""
+        powers, further = self._chosen(count)
+        penalties = np.append(RIDGE * roughness(powers), np.zeros(len(further)))
+        penalties[1:] += 1e-8
+        return penalties
+
+    def _chosen(self, count: int) -> tuple[Array, Array]:
+        """The powers and the further terms, which need twice their number."""
+        further = self._further[: len(self._further) * (count > 2 * len(self._further))]
+        return self._powers[: count - len(further)], further
 
     def expected(self, f: Callable[[Array], Array], count: int, width: int = 0) -> Array:
         """[..., replicate]: of f(terms)[..., point], which holds `width` numbers for each point."""
@@ -129,10 +155,10 @@ class Population:
 
     def moments(self, count: int) -> Array:
         """[replicate, term]"""
-        if self._moments.shape[1] < count:
+        if count not in self._moments:
             sums = self.expected(lambda terms: terms, count).T
-            self._moments = sums / sums[:, :1]
-        return self._moments[:, :count]
+            self._moments[count] = sums / sums[:, :1]
+        return self._moments[count]
 
 
 class Subsample:
@@ -144,11 +170,10 @@ class Subsample:
         self.population = population
         self.point = {name: x[index] for name, x in population.values.items()}
         self.size, self.is_whole = len(index), len(index) == len(population)
-        powers = population.powers[: 1 if self.is_whole else max(terms, 1)]
-        t = population.terms(index, len(powers)).astype(float)
-        penalties = (RIDGE * roughness(powers) + 1e-8 * powers.any(axis=1)) / self.size
-        self.fit = Ridge(t, weights.mean(axis=0), penalties)
-        self.weights = weights + self.fit.calibration(population.moments(len(t)) - weights @ t.T)
+        self.terms = count = 1 if self.is_whole else min(max(terms, 1), MAX_TERMS)
+        t = population.terms(index, count).astype(float)
+        self.fit = Ridge(t, weights.mean(axis=0), population.penalties(count) / self.size)
+        self.weights = weights + self.fit.calibration(population.moments(count) - weights @ t.T)
         self._exposure = self.weights.mean(axis=0) * np.sqrt(
             1 - chances
         )  # none, if sure to be kept
@@ -169,10 +194,8 @@ class Subsample:
         return np.asarray(3 * np.sqrt(np.vecdot(steps, steps) / 2))
 
 
-def _coordinates(x: Array, p: Array) -> Array:
+def _coordinates(z: Array, p: Array) -> Array:
     """Uncorrelated, light-tailed and in units of `LENGTH`. The first are left unmixed."""
-    typical = systematic(p, 256)
-    z = _standardised(np.reshape([_straightened(row, typical) for row in x], x.shape), typical)
     z = arcsinh(z.clip(-1e30, 1e30).astype(np.float32) / LINEAR)
     z -= (z @ p).astype(np.float32)[:, None]
     factor = np.linalg.cholesky((z * p) @ z.T + 1e-9 * np.eye(len(z))) * LENGTH * len(z) ** 0.5
