@@ -52,13 +52,14 @@ def test_negative_binomial():
     assert_predicts(gb.fit(model).predict(), stats.nbinom(2, 1 / 2), 1)
 
 
-def test_regression_extrapolates_about_the_fitted_mean():
+@pytest.mark.parametrize("n", range(12, 30))
+def test_regression_extrapolates_about_the_fitted_mean(n):
     rng = np.random.default_rng(0)
-    x, new = rng.normal(3, 1, 15), np.array([-30, 0, 3, 8])
-    y, old, rows = x + rng.normal(size=15), np.vander(x, 2), np.vander(new, 2)
+    x, new = rng.normal(3, 1, n), np.array([-30, 0, 3, 8])
+    y, old, rows = x + rng.normal(size=n), np.vander(x, 2), np.vander(new, 2)
     line, (squares,), *_ = np.linalg.lstsq(old, y)
     leverage = (rows @ np.linalg.inv(old.T @ old) * rows).sum(axis=1)
-    exact = stats.t(12, rows @ line, np.sqrt(squares / 12 * (1 + leverage)))
+    exact = stats.t(n - 3, rows @ line, np.sqrt(squares / (n - 3) * (1 + leverage)))
     assert_predicts(gb.fit(LINE, {"x": x, "y": y}).predict({"x": new}), exact, 2)
 
 

@@ -22,10 +22,12 @@ from gridbayes.inference.sample import (
     MOMENT_TARGET,
     PROBABILITY_TARGET,
     QUANTILE_TARGET,
+    moments,
     replicate_error,
 )
 from gridbayes.inference.summary import NORMAL_RANGE
 from gridbayes.model.problem import Observation
+from gridbayes.numerics.lattice import MAX_DIMENSIONS
 from gridbayes.numerics.resampling import systematic
 from gridbayes.numerics.special import ndtri
 
@@ -184,11 +186,23 @@ class PosteriorPredictive:
                 self._kept = kept = (*kept, weighted)
             yield weighted
 
+    def _known_miss(self, sample: Points) -> float:
+        """Of a few parameters' means and sds, over the target. Replicates can agree by luck."""
+        known, misses = self.fitted.approximation_of, [0.0]
+        for name in sample.values.keys() & known if len(sample.values) <= MAX_DIMENSIONS else ():
+            if "sd" in (exact := known[name].summaries[name].estimates) and exact["sd"].value:
+                mean, sd = moments(sample.p, sample.values[name])
+                gaps = mean.value - exact["mean"].value, sd.value - exact["sd"].value
+                misses.append(max(map(abs, gaps)) / exact["sd"].value / MOMENT_TARGET)
+        return max(misses)
+
     def _converge(self, read: Read) -> Array:
         """`read` gives values, and errors over their target. Only rows in need are refined."""
         values, errors = np.full(self.count, np.nan), np.full(self.count, np.inf)
         accuracy, rows = self.fitted.accuracy(*self.of.values), np.arange(self.count)
         for tries, sample in enumerate(self._refinements()):
+            if 2**tries < self._coarse and self._known_miss(sample) > accuracy.allowed:
+                continue
             found, error = read(sample, on_rows(self.of, rows), rows)
             better = ~(errors[rows] <= np.minimum(error, accuracy.allowed))
             values[rows[better]], errors[rows[better]] = found[better], error[better]
