@@ -1,7 +1,7 @@
 """Search for the generating vectors in gridbayes/numerics/lattice.py. Takes a few minutes.
 
 The lattice of 2**m points uses the lowest m bits of each component, so a beam search adds one bit
-at a time. It keeps the vectors that best integrate periodic functions of three kinds.
+at a time. It keeps the vectors whose worst-case errors in two Korobov spaces are least.
 """
 
 import itertools
@@ -9,24 +9,32 @@ import itertools
 import numpy as np
 
 BITS = 20
-# Smoothness, the frequency at which Fourier coefficients start to fall, and the weight of each
-# further dimension: rough in a few dimensions, rough in all, and smooth in all.
-KINDS = [(1, 0.5, 0.1), (1, 2, 1), (3, 4, 1)]
+# For the smooth kind, squared Fourier coefficients fall as this power of the frequency, from this
+# share of the points along an axis. On 84 posteriors, these did best of the pairs that were tried.
+DECAY, CORNER = 3, 0.2
+EDGES = 0.3  # the weight of the other kind: rough in a few dimensions, as an event's indicator is
+BEAM, WORK = (8, 1500), 2**29  # the fewest and the most vectors that are kept, and for each bit
 
 
-def kernel(n, smoothness, corner, weight):
-    fine = max(n, 2**16) * 4
-    coefficients = weight * (1 + (np.arange(fine // 2 + 1) / corner) ** 2) ** -float(smoothness)
+def kernel(n, decay, corner, weight=1.0):
+    """`weight` is that of each further dimension."""
+    fine = 2 * max(n, 2**14)
+    coefficients = weight * (1 + (np.arange(fine // 2 + 1) / corner) ** 2) ** (-decay / 2)
     coefficients[0] = 1
     return np.fft.irfft(coefficients, fine)[:: fine // n] * fine
 
 
-def log_error(vector, kernels):
-    """The logs of a lattice's worst-case errors, each scaled to its rate of convergence."""
-    n = len(kernels[0])
-    index = np.outer(vector, np.arange(n)) & (n - 1)
-    errors = [max(k[index].prod(axis=0).mean() - 1, 1e-13) for k in kernels]
-    return sum(np.log(error) / kind[0] for error, kind in zip(errors, KINDS, strict=True))
+def log_error(vector, values):
+    """The log of a lattice's squared worst-case error. Points i and n − i add the same to it."""
+    n = len(values)
+    index = np.arange(n // 2 + 1)
+    terms = np.prod([values[z * index & (n - 1)] for z in vector], axis=0)
+    return np.log(max((2 * terms.sum() - terms[0] - terms[-1]) / n - 1, 1e-13))
+
+
+def importance(bits, dimensions):
+    """Of a size: less for those that are only laid for a coarse look, and least below those."""
+    return 1 if bits > dimensions + 5 else 0.4 if bits > dimensions + 3 else 0.1
 
 
 def children(vector, n):
@@ -40,13 +48,11 @@ def search(dimensions):
     beam = [(0.0, (1,) * dimensions)]
     for bits in range(2, BITS + 1):
         n = 2**bits
-        kernels = [kernel(n, *kind) for kind in KINDS]
+        smooth, rough = kernel(n, DECAY, CORNER * n ** (1 / dimensions)), kernel(n, 2, 0.5, 0.1)
         pasts = {child: past for past, v in reversed(beam) for child in children(v, n)}
-        counts = bits > dimensions + 3  # smaller lattices than this are seldom laid
-        scored = sorted(
-            (past + (0.2 + counts) * log_error(v, kernels), v) for v, past in pasts.items()
-        )
-        beam = scored[: int(np.clip(2 ** (28 - dimensions) // n, 4, 300))]
+        errors = {v: log_error(v, smooth) + EDGES * log_error(v, rough) for v in pasts}
+        scored = sorted((pasts[v] + importance(bits, dimensions) * errors[v], v) for v in pasts)
+        beam = scored[: int(np.clip(WORK // 2**dimensions // n, *BEAM))]
     return beam[0][1]
 
 

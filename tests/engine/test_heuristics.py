@@ -156,7 +156,7 @@ def line_on(rows):
 def test_a_sample_that_misses_its_moments_pays_for_no_finer_quantiles(monkeypatch):
     monkeypatch.setattr(adaptive.AdaptiveSampler, "behind_fitted_map", lambda _: None)
     with patch.object(summary, "Marginal", wraps=summary.Marginal) as marginal:
-        line_on(14)
+        line_on(12)
     assert not marginal.called
 
 

@@ -142,7 +142,7 @@ def test_settling_for_the_looser_targets_keeps_an_sd_that_meets_them(monkeypatch
     model += "v[g] ~ Normal(0, 1); m ~ Normal(0, 2); n ~ Normal(0, 2); s ~ HalfNormal(1); "
     model += "t ~ Exponential(2)"
     monkeypatch.setattr("gridbayes.inference.nested.solve.surrogates", lambda *_: ())
-    monkeypatch.setattr("gridbayes.inference.importance.solve.PATIENCE", 3e8)
+    monkeypatch.setattr("gridbayes.inference.importance.solve.PATIENCE", 1e8)
     post = gb.fit(model.replace("; ", "\n"), {"g": g, "x": x, "y": rng.poisson(2, 48)})
     assert post.error > 0.003
     assert all(post[name].sd for name in "mnst")

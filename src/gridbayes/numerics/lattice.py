@@ -20,10 +20,10 @@ GOLDEN = (5**0.5 - 1) / 2  # its multiples, modulo 1, are as evenly spread as an
 GENERATORS = {  # from tools/find_lattices.py; good up to 2**20 points
     1: (1,),
     2: (1, 444633),
-    3: (1, 222587, 231755),
-    4: (1, 316185, 331419, 375331),
-    5: (1, 194797, 247385, 460899, 478491),
-    6: (1, 48485, 84335, 115573, 325843, 506327),
+    3: (1, 29851, 301169),
+    4: (1, 335465, 341231, 444133),
+    5: (1, 99219, 274699, 285143, 400687),
+    6: (1, 42375, 217449, 313937, 384237, 516981),
 }
 # From tools/find_wide_lattice.py, for more dimensions than those.
 WIDE_GENERATOR = (
