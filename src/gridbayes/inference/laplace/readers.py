@@ -17,6 +17,7 @@ from gridbayes.inference.summary_table import SummaryTable
 MARGIN = 0.9  # nearer 1 than for a small block, since the worst of many errors is overstated
 BRIEF = 1.5e8  # row evaluations, past which a margin would cost seconds and is not worth them
 SURELY = 0.75  # of the target: a formula that is within this is read no further
+FREAK = 1 / 3  # of an error, from which its doubt is taken to be the cause
 
 Result = TypeVar("Result")
 
@@ -176,7 +177,9 @@ class Summaries:
             return 0.0
         if sample.hopeless(self.stages, over_target) or not sample.affordable(self.stages):
             return np.inf
-        return float(np.fmin(done * ((over_target / MARGIN) ** 2 - 1), 1e300))
+        # An error falls as the root of the draws, unless a single heavy one is to blame.
+        is_freak = self.doubt / MOMENT_TARGET / WIDE_TOLERANCE > FREAK * over_target
+        return float(np.fmin(done * ((over_target / MARGIN) ** (1 if is_freak else 2) - 1), 1e300))
 
 
 def converged(sample: Sample, formulas: Sequence[Rows]) -> Summaries:

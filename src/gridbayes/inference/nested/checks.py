@@ -1,5 +1,7 @@
 """Measuring an inner integral's own error, by comparing two versions of it at weighted points."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gridbayes.belief import Array
@@ -23,6 +25,7 @@ VAGUE = 0.35  # the sd of a scale's log, past which a pilot sample is drawn:
 PILOT, KEPT = 128, 64  # so many points in each replicate, which are thinned to these
 # A finished integral is checked at as many values of θ in each replicate as so much work allows.
 CHECKED, CHECK_WORK = (12, 128), 1e5
+SECOND_LOOK = 10  # times as many, before a sample is thrown away
 
 
 def around_mode(density: Density, mode: Component) -> tuple[Array, Point]:
@@ -46,12 +49,21 @@ def across_mode(density: Density, mode: Component) -> Point:
     return density.values(mode.centre + FAR * (mode.basis @ stencil(d, d <= MAX_DIMENSIONS)).T)
 
 
-def typical_points(outer: Outer, cost: int) -> tuple[Array, Point]:
-    size = int(np.clip(CHECK_WORK / cost, *CHECKED))
+def typical_points(outer: Outer, cost: int, times: int = 1) -> tuple[Array, Point]:
+    size = times * int(np.clip(CHECK_WORK / cost, *CHECKED))
     population = outer.population(outer.coarsest)
     assert population
     weights, point = population.independent(size)
     return weights.ravel() / len(weights), point
+
+
+def measured(outer: Outer, cost: int, differences: Callable[[Point], Array], bar: float) -> float:
+    """Their `discrepancy` on typical points. Much of that is noise, so near misses get more."""
+    for times in (1, SECOND_LOOK):
+        weights, point = typical_points(outer, cost, times)
+        if not bar < (found := discrepancy(differences(point), weights, point)) < SECOND_LOOK * bar:
+            break
+    return found
 
 
 def log_marginals(block: Block, integral: Integral, point: Point) -> Array:

@@ -27,7 +27,7 @@ from gridbayes.numerics.threads import in_order
 FIRST_SIZES = (1, 48, 96, 192, 256, 256, 384)  # of a subsample, by the number of outer parameters
 FIRST_CONDITIONALS = 2**20  # rows times that size, at most
 # Work is in evaluations of a row's log likelihood. The rounds together may take some ten seconds.
-BUDGET = 3e9
+BUDGET = 7e9
 CALIBRATING, READING = 4000, 150  # of a subsample's point, and of each of its conditionals
 CONTROLLING = 10  # of each row's control variates, at a point of the whole sample
 ROWS_AT_ONCE, CONDITIONALS_AT_ONCE = 512, 2**15  # which fit the cache

@@ -20,9 +20,9 @@ from gridbayes.inference.nested.approximation import NestedApproximation
 from gridbayes.inference.nested.checks import (
     across_mode,
     around_mode,
-    discrepancy,
     fine_enough,
     log_marginals,
+    measured,
     typical_points,
 )
 from gridbayes.inference.nested.emulation import emulator_for, surrogates
@@ -45,6 +45,7 @@ def solve_nested(
     block: Block, integral: Integral, solve_outer: Callable[[Block], Approximation]
 ) -> NestedApproximation:
     """Sampled again with a finer rule, for as long as the sample shows a need for one."""
+    _affordable(block, integral)  # before a search for modes, which would itself take long
     integral, maxima = _prepared(block, integral)
     integral = _affordable(block, integral)
     # The next method for a large block would aim no higher than its looser targets.
@@ -53,14 +54,9 @@ def solve_nested(
         marginal = replace(MarginalBlock.of(block, integral), maxima=maxima)
         outer, doubt = _sampled(marginal, integral, solve_outer, loosest)
         tolerance = max(outer.approximation.tolerance, doubt / TOLERANCE)
-        other = integral.refined(1) or integral.refined(-1)  # past the finest, the last must do
-        gap, finer = 0.0, integral
-        if other:
-            weights, point = typical_points(outer, integral.cost)
-            own, theirs = (log_marginals(block, each, point) for each in (integral, other))
-            gap = discrepancy(own - theirs, weights, point)
+        gap, finer = _gap(block, integral, outer, tolerance), integral
         if (needed := 2 * gap / MOMENT_TARGET) > tolerance:
-            finer = fine_enough(block, integral, weights, point)
+            finer = fine_enough(block, integral, *typical_points(outer, integral.cost))
         is_last = finer is integral or direct_work(marginal.dimensions, finer.work) > PATIENCE
         if needed <= max(tolerance, loosest * is_last):
             tolerances = max(tolerance, needed), loosest
@@ -90,7 +86,7 @@ def _sampled(
             outer = Outer(solve_outer(cheap), emulator.regressors if emulator else None)
         except FitError:  # the fault may be the surrogate's
             break
-        error = max(cheap.error, _gross_error(cheap, *typical_points(outer, integral.cost)))
+        error = max(cheap.error, _gross_error(cheap, outer, integral.cost))
         if error < TOLERANCE * (1.0 if cheap.error < TOLERANCE else loosest):
             return outer, error
     if work > MAX_WORK:
@@ -133,13 +129,13 @@ def _prepared(block: Block, integral: Integral) -> tuple[Integral, Maxima | None
 
 
 def _affordable(block: Block, integral: Integral) -> Integral:
-    """A slow rule for two effects is tried a step coarser, since its first test was a hard one."""
+    """A slow rule for several effects is tried a step coarser, as its first test was hard."""
     rows = sum(len(seen.x) for seen in block.observations)
     is_slow = len(integral.nodes) > 1 and integral.work > max(SLOW, SLOW_A_ROW * rows)
     if not (is_slow and _has_rival(block)):
         return integral
     coarser = integral.refined(-1) or integral
-    if len(integral.nodes) > 2 or coarser.work > max(2 * SLOW, SLOW_A_ROW * rows):
+    if coarser.work > max(2 * SLOW, SLOW_A_ROW * rows):
         raise _too_large(integral)
     return coarser
 
@@ -157,7 +153,22 @@ def _too_large(integral: Integral) -> OverBudget:
     )
 
 
-def _gross_error(cheap: EmulatedBlock, weights: Array, point: Point) -> float:
+def _gap(block: Block, integral: Integral, outer: Outer, tolerance: float) -> float:
+    """Between its rule and the next. Past the finest, the last must do."""
+    if not (other := integral.refined(1) or integral.refined(-1)):
+        return 0.0
+
+    def differences(point: Point) -> Array:
+        return log_marginals(block, integral, point) - log_marginals(block, other, point)
+
+    return measured(outer, integral.cost, differences, tolerance * MOMENT_TARGET / 2)
+
+
+def _gross_error(cheap: EmulatedBlock, outer: Outer, cost: int) -> float:
     """Of a surrogate, in the sample that it led to. Its own test has measured the slight ones."""
-    misfit = evaluate(cheap.exact.log_likelihood - cheap.log_likelihood, point)
-    return discrepancy(misfit * (abs(misfit) > ASTRAY), weights, point)
+
+    def differences(point: Point) -> Array:
+        misfit = evaluate(cheap.exact.log_likelihood - cheap.log_likelihood, point)
+        return misfit * (abs(misfit) > ASTRAY)
+
+    return measured(outer, cost, differences, max(cheap.error, TOLERANCE))
