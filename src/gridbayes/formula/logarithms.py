@@ -44,7 +44,7 @@ def log_beta(a: Array, b: Array) -> Value:
 
 
 def _log_gamma(x: Array) -> Value:
-    is_plain = np.size(x) >= LONG and x.min() > 0 and x.max() < CANCELS
+    is_plain = getattr(x, "size", 1) >= LONG and x.min() > 0 and x.max() < CANCELS
     return stirling(x) if is_plain else gammaln(x)
 
 

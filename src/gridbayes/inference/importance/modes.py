@@ -27,6 +27,7 @@ CHEAP = 100  # row evaluations a point; costlier densities get fewer guesses in 
 FEWEST_GUESSES = 64  # down to these,
 STARTS_POWER = 0.4  # and fewer starts by this power of that, since starts are what find modes
 UNIMODAL_SHARE = 1 / 8  # of the guesses, where they only shorten the one climb
+SPARING_SHARE = 1 / 4  # of the guesses, where they start only two climbs
 GOOD_SHARE = 1 / 8  # of the guesses; the rest may lie so low that a climb only crawls
 MORE_STARTS = 7  # further rounds of twice as many, where there are several modes
 MAX_SCANS, MAX_MODES = 32, 64  # past which peaks are those of noise, such as a periodogram's
@@ -56,7 +57,8 @@ def find_modes(density: Density, sparing: bool = False) -> Maxima | None:
         maxima = separate(density, climb(density, u[best], bases[best], height=heights[best]))
         if len(best) and (density.unimodal or _data_decide(density, maxima.take(0))):
             return maxima
-    u, bases, heights = _possible_guesses(density, effort, 1)
+    share = max(SPARING_SHARE, FEWEST_GUESSES / GUESSES / effort) if sparing else 1
+    u, bases, heights = _possible_guesses(density, effort, share)
     if not len(u):
         return None
     if sparing:  # of so few starts, none can be wasted on a hopeless guess

@@ -39,6 +39,7 @@ CLOSE = 0.85  # of the offset at which floating point fails: near enough to judg
 HORIZON = 1e4  # times the size of the data or the prior, past which neither shapes a tail
 STEPS, TOLERANCE = 25, 0.05  # of Newton's method at each point; a rate needs no more
 HASTY_STEPS = 2  # at a point that is tried ahead of its turn, and is kept only if it was foreseen
+AT_ONCE = 16  # points, which take most profiles to their ends
 FORESEEN = 1.0  # the most that a climb may gain, for a point to have lain where it was expected
 
 
@@ -163,7 +164,8 @@ def profile_tails(density: Density, mode: Component, thorough: bool) -> list[Tai
     if not tails:
         return []
     wanted: dict[GrowingProfile, float | None] = {tail: FIRST_STEP * tail.sd for tail in tails}
-    trust = dict.fromkeys(tails, 1)  # points to try at once: one more for each that was foreseen
+    # Points to try at once: one more for each that was foreseen, unless there is no ridge to lose.
+    trust = dict.fromkeys(tails, 1 if d > 1 else AT_ONCE)
     for _ in range(MAX_ROUNDS):
         offsets = {tail: tail.ahead(first, trust[tail]) for tail, first in wanted.items() if first}
         tries = [(tail, x, k) for tail, own in offsets.items() for k, x in enumerate(own, 1)]

@@ -85,8 +85,8 @@ def summarise_rows(
         extra = sum(spent) - 2 * spent[0]  # very many rows make any round costly
         if extra > BUDGET / 2:
             tolerance = max(tolerance, loosest)
-        is_done = (table.errors_over_targets[pending] <= ALLOWED * tolerance).all()
-        if len(found) < len(lots) or extra > BUDGET or (turn and is_done):
+        is_done = turn and (table.errors_over_targets[pending] <= ALLOWED * tolerance).all()
+        if len(found) < len(lots) or extra > BUDGET or is_done:
             break
         subsample = population.take(effort.size)
         readings = in_order(partial(_read, subsample, effort.accuracy), found, len(found) > 2)

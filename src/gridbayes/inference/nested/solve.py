@@ -121,11 +121,12 @@ def _prepared(block: Block, integral: Integral) -> tuple[Integral, Maxima | None
             return _prepared(block, finer)
         if not density.centring:
             return integral, None
-    mode = distinct(maxima)[0]
-    integral.learn(across_mode(density, mode))
-    coarse = Density(MarginalBlock.of(block, integral.coarsest()), {}, density.centring)
-    finer = fine_enough(block, integral.refined(-1) or integral, *around_mode(coarse, mode))
-    return finer, None if density.centring else maxima
+    if coarser := integral.refined(-1):  # or else it is exact
+        mode = distinct(maxima)[0]
+        coarser.learn(across_mode(density, mode))
+        rough = Density(MarginalBlock.of(block, integral.coarsest()), {}, density.centring)
+        integral = fine_enough(block, coarser, *around_mode(rough, mode))
+    return integral, None if density.centring else maxima
 
 
 def _affordable(block: Block, integral: Integral) -> Integral:
