@@ -30,7 +30,7 @@ from gridbayes.numerics.special import ndtri
 
 LOG_ROOT_2_PI = np.log(2 * np.pi) / 2
 # Nodes are logistic quantiles, so wide that a label's weight fades smoothly at both ends.
-SCALES = {1: 1.6, 2: 1.2, 3: 0.95}  # by effects a label
+SCALES = {1: 1.6, 2: 1.2, 3: 1.4}  # by effects a label
 PER_COORDINATE = 20  # the work of drawing and summarising one, in row evaluations
 EDGE = 2.0**-24  # the nearest that a level comes to 0 or 1 in single precision
 
