@@ -6,12 +6,15 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 from scipy.interpolate import PchipInterpolator
 
+from gridbayes.formula.logarithms import log_beta, log_rising
+from gridbayes.numerics.batched import SumByLabel
 from gridbayes.numerics.interpolation import RisingCurve
 from gridbayes.numerics.lattice import lattice
 from gridbayes.numerics.newton import climb
+from gridbayes.numerics.regression import Ridge
 from gridbayes.numerics.scan import scan
 
 
@@ -165,3 +168,31 @@ def test_a_fit_needs_no_threadpoolctl():
         "print(round(gb.fit('x ~ Normal(3, 1)')['x'].mean))"
     )
     assert python(script, OPENBLAS_NUM_THREADS="2") == ["3"]
+
+
+@pytest.mark.parametrize("points", [3, 3000])
+def test_sums_by_label_are_the_same_on_few_points_and_on_many(points):
+    rng = np.random.default_rng(0)
+    codes = rng.choice([0, 1, 3, 4], 30)
+    x = rng.normal(size=(2, len(codes), points))
+    x[0, 0, 0] = -np.inf
+    expected = np.stack([x[:, codes == label].sum(axis=1) for label in range(6)], axis=1)
+    assert np.allclose(SumByLabel(codes, 6, axis=-2)(x), expected)
+
+
+def test_a_large_regression_s_residuals_are_those_of_leaving_each_point_out():
+    rng = np.random.default_rng(0)
+    terms, y, weights = rng.normal(size=(200, 3000)), rng.normal(size=3000), rng.random(3000)
+    residuals = Ridge(terms, weights).residuals(y)
+    for i in (0, 2999):
+        roots = np.sqrt(weights) * (np.arange(3000) != i)
+        coefficients = np.linalg.lstsq((terms * roots).T, y * roots)[0]
+        assert residuals[i] == pytest.approx(y[i] - coefficients @ terms[:, i])
+
+
+@pytest.mark.parametrize("powers", [(-300, 0), (-3, 5), (0, 300)])
+def test_log_gammas_of_long_arrays(powers):
+    a, b = 10 ** np.random.default_rng(0).uniform(*powers, (2, 10_000))
+    assert log_beta(a, b) == pytest.approx(special.betaln(a, b), abs=3e-9, rel=1e-12, nan_ok=True)
+    with np.errstate(all="ignore"):
+        assert abs(log_rising(a, 2.0) - np.log(a) - np.log1p(a)).max() < 3e-9

@@ -10,7 +10,7 @@ import gridbayes as gb
 from gridbayes.formula.program import evaluate
 from gridbayes.inference import response_surface
 from gridbayes.inference.importance.proposal import Component
-from gridbayes.inference.laplace import approximation, sample
+from gridbayes.inference.laplace import approximation, readers, sample
 from gridbayes.inference.nested import solve
 from gridbayes.inference.precisions import Precisions
 
@@ -42,6 +42,18 @@ def test_weights_that_are_near_their_target_get_more_work(monkeypatch):
     monkeypatch.setattr(sample, "OVERTIME", 1)
     with pytest.raises(gb.FitError, match="within the budget"):
         fit(*crossed)
+
+
+def test_an_error_that_one_heavy_draw_causes_is_expected_to_fall_fast():
+    found = fit("b[h]", "b[h] ~ Normal(0, t); t ~ HalfCauchy(1)").fitted.approximations[0]
+    weights, summaries = found._sample, readers.Summaries(found._sample, [])
+    summaries.stages, summaries.doubt = 1, 0.0
+    slowly = summaries.work_left(20)
+    summaries.doubt = 0.1
+    assert summaries.work_left(20) < slowly / 10
+    far = 2 * np.sqrt(sample.OVERTIME * sample.budget(weights.proposal) / weights.work(0))
+    assert not weights.extend(1, far, least=far)
+    assert weights.extend(1, far, least=2)
 
 
 def test_a_slow_rule_for_two_effects_is_tried_a_step_coarser(monkeypatch):

@@ -187,6 +187,19 @@ def test_without_each_refinement_some_model_takes_half_as_long_again(name, part,
     assert cost(name, part, absent) ** 2 > 1.5 * usual_cost(name) ** 2
 
 
+def test_a_label_gets_nodes_if_its_tail_is_long_only_under_a_very_wide_prior(monkeypatch):
+    def nodes():
+        rng, g = np.random.default_rng(0), np.arange(75) % 25
+        data = {"g": g, "h": rng.integers(6, size=75), "y": rng.binomial(1, 0.55, 75)}
+        model = "y ~ Bernoulli(logistic(m + a[g] + b[h])); m ~ Normal(0, 2); a[g] ~ Normal(0, s); "
+        model += "b[h] ~ Normal(0, t); s ~ Exponential(1); t ~ Exponential(1)"
+        return gb.fit(model.replace("; ", "\n"), data).fitted.approximations[0]._proposal.nodes
+
+    assert nodes() > 1
+    monkeypatch.setattr(PACKAGE + "tuning.WIDE", 2.0)
+    assert nodes() == 1
+
+
 def test_a_label_that_is_drawn_once_needs_its_skew(monkeypatch):
     monkeypatch.setattr(PACKAGE + "tuning.with_nodes", lambda proposal, *_: proposal)
     assert (

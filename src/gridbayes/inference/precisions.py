@@ -5,29 +5,18 @@ y, with covariance C. Its log marginal likelihood is (log |W| − (m − y)ᵀ W
 the precision (Σ + C)⁻¹. Labels differ in y and C, and their likelihoods are not quite Normal, but
 all that is smooth in W and in the score W m. Those stay bounded however far a funnel reaches. So
 they replace the scales, their correlation and the means, and log |W| and mᵀ W m are further terms.
-
-Which parameter plays which part is not read from the model, which can be written in many ways. A
-search finds it, and C too, from how well a polynomial then fits. Points are u[point, dimension],
-unconstrained.
+Points are u[point, dimension], unconstrained.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations, product
-from typing import NamedTuple, TypeVar
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from gridbayes.belief import Array
 from gridbayes.inference.importance.proposal import Component
-
-# Sds on the log scale, within which a coordinate is left as it is, and so are the means beside it.
-STRAIGHT, FUNNEL = 0.05, 0.2
-POWERS = (2, 1, -1)  # that make a variance of an sd, of a variance or a gap, and of a precision
-NUDGES = -0.5, 0.5  # in sds, by which a knee moves
-
-Part = TypeVar("Part")
 
 
 class Scale(NamedTuple):
@@ -64,7 +53,7 @@ class Precisions:
             between[i, j] = between[j, i] = x[k]
             further.append(np.log(left))
         m = dict(zip(self.means, self._deviations @ (u - self.mode.centre).T, strict=True))
-        x[list(m)] = 0
+        x[list(m)] = 0  # to become the scores
         for (a, i), (b, j) in product(self.means.items(), repeat=2):
             if (i, j) in between:
                 part = between[i, j] * m[b]
@@ -84,10 +73,6 @@ class Precisions:
         return x, np.vstack([further, means, np.square(means)])
 
     @cached_property
-    def _sds(self) -> list[float]:
-        return list(np.linalg.norm(self.mode.basis, axis=1))
-
-    @cached_property
     def _deviations(self) -> Array:
         """[mean, dimension]: each less its regression on plain coordinates, in units of √C.
 
@@ -98,53 +83,5 @@ class Precisions:
         rows = np.eye(len(basis))[means]
         if means and plain:
             rows[:, plain] = -np.linalg.lstsq(basis[plain].T, basis[means].T)[0].T
-        return np.asarray(
-            rows / np.exp([self.scales[i].knee for i in self.means.values()])[:, None]
-        )
-
-    def improved(
-        self, misfit: Callable[["Precisions"], float], sides: Sequence[int]
-    ) -> "Precisions":
-        """By one round of coordinate search. `sides` counts each parameter's finite bounds.
-
-        At first, each that has a bound is taken for an sd.
-        """
-        if not (bounded := [i for i, own in enumerate(sides) if own and self._sds[i] > STRAIGHT]):
-            return self
-        first = {i: Scale(self.mode.centre[i], 2 if sides[i] == 1 else 1) for i in bounded}
-        best = self if self.scales else replace(self, scales=first)
-        moves = [(Precisions._as_correlation, i) for i in bounded if sides[i] == 2]
-        moves += [(Precisions._as_mean, i) for i, own in enumerate(sides) if own != 1]
-        moves += [(Precisions._as_scale, i) for i in bounded]
-        least = misfit(best)
-        for move, i in moves:
-            for trial in move(best, i, sides):
-                if (found := misfit(trial)) < least:
-                    best, least = trial, found
-        return best
-
-    def _as_scale(self, i: int, sides: Sequence[int], /) -> Iterator["Precisions"]:
-        if i not in self.scales:
-            return
-        (knee, power), unit = self.scales[i], max(self._sds[i], 0.5)
-        trials = [(knee + step * unit, power) for step in NUDGES]
-        trials += [(knee, p) for p in POWERS if p != power and i not in self.correlation]
-        for trial in trials:
-            yield replace(self, scales=self.scales | {i: Scale(*trial)})
-
-    def _as_correlation(self, k: int, sides: Sequence[int], /) -> Iterator["Precisions"]:
-        for pair in combinations([i for i in self.scales if sides[i] == 1], 2):
-            if (k, *pair) != self.correlation:
-                scales = _without(self.scales, k) | {i: Scale(self.scales[i].knee, 2) for i in pair}
-                yield Precisions(self.mode, scales, _without(self.means, k), (k, *pair))
-
-    def _as_mean(self, a: int, sides: Sequence[int], /) -> Iterator["Precisions"]:
-        if a in self.means:
-            yield replace(self, means=_without(self.means, a))
-        for i in self.scales if a not in self.correlation else ():
-            if sides[i] == 1 and self._sds[i] > FUNNEL and self.means.get(a) != i:
-                yield replace(self, scales=_without(self.scales, a), means=self.means | {a: i})
-
-
-def _without(parts: dict[int, Part], i: int) -> dict[int, Part]:
-    return {j: part for j, part in parts.items() if j != i}
+        units = np.exp([self.scales[i].knee for i in self.means.values()])
+        return np.asarray(rows / units[:, None])

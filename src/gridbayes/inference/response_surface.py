@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.inference.precision_search import improved
 from gridbayes.inference.precisions import Precisions
 from gridbayes.numerics.polynomials import lowest_terms, monomials
 from gridbayes.numerics.regression import Ridge
@@ -110,7 +111,7 @@ def fit_polynomial(
     everywhere, near, top = u, drop > -NEGLIGIBLE, float(heights[drop.argmax()])
     u, y, weights = u[near], heights[near] - top, np.exp(drop[near] * WEIGHT_POWER)
     some = slice(None, None, -(-len(u) // TRIAL_POINTS))
-    precisions = start.improved(partial(_misfit, u[some], y[some], weights[some]), sides)
+    precisions = improved(start, sides, partial(_misfit, u[some], y[some], weights[some]))
     frame = Frame.of(u, weights, precisions, min(len(u) / POINTS_PER_TERM, terms))
     z, further = frame.whitened(everywhere)
     fit = Ridge(frame.terms(z[:, near], further[:, near]), weights)

@@ -36,9 +36,10 @@ def around_mode(density: Density, mode: Component) -> tuple[Array, Point]:
     if (np.linalg.norm(mode.basis, axis=1)[np.array(density.sides) > 0] > VAGUE).any():
         sizes = np.array([PILOT])
         pilot = ImportanceSample.draw(density, Proposal([mode], sizes), sizes)
-        p, u = pilot.weighted.p.ravel(), pilot.u.reshape(density.dimensions, -1)
-        picks = thin(chances := inclusion_chances(np.sqrt(p), KEPT))
-        return (weights := p[picks] / chances[picks]) / weights.sum(), density.values(u.T[picks])
+        p, u = pilot.weighted.p.ravel(), pilot.u.reshape(density.dimensions, -1).T
+        if np.isfinite(p).all():  # a replicate may miss a sliver
+            picks = thin(chances := inclusion_chances(np.sqrt(p), KEPT))
+            return (weights := p[picks] / chances[picks]) / weights.sum(), density.values(u[picks])
     u = mode.centre + TYPICAL * (mode.basis @ stencil(density.dimensions, diagonals=False)).T
     return np.full(len(u), 1 / len(u)), density.values(u)
 
@@ -82,15 +83,15 @@ def discrepancy(differences: Array, weights: Array, point: Point) -> float:
 def fine_enough(block: Block, integral: Integral, weights: Array, point: Point) -> Integral:
     """With the first rule that agrees with the next, or else the finest.
 
-    A pilot may miss the hardest θ, and to sample again is costly. So the less the next rule would
-    cost, the more closely they must agree on a pilot.
+    The points may miss the hardest θ, and to sample again is costly. So the less that the next rule
+    would add to the work, the more closely they must agree.
     """
     last = None
     while finer := integral.refined(1):
         before = log_marginals(block, integral, point) if last is None else last
         last = log_marginals(block, finer, point)
         differences = np.where(before == last, 0, before - last)  # a point may be impossible
-        price = min(finer.work / integral.work - 1, 1) if len(weights) >= KEPT / 2 else 1
+        price = min(finer.work / integral.work - 1, 1)
         if discrepancy(differences, weights, point) < price * RULE_TOLERANCE:
             break
         integral = finer

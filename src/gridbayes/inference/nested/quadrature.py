@@ -245,11 +245,8 @@ class Given:
 
     def extent(self, placement: Placement) -> float:
         """The sds within which every integrand has all but a trace of its mass."""
-        directions = stencil(len(placement.centre))
-        top = self(placement.centre[:, None])
-        faded = (
-            x for x in EXTENTS if (self(placement.at(x * directions[:, 1:])) < top - TRACE).all()
-        )
+        rays, top = stencil(len(placement.centre))[:, 1:], self(placement.centre[:, None])
+        faded = (x for x in EXTENTS if (self(placement.at(x * rays)) < top - TRACE).all())
         return next(faded, np.inf)
 
     def _log_masses(self, placement: Placement, nodes: Array, log_weights: Array) -> Array:
