@@ -14,6 +14,7 @@ from workloads import large
 
 SHAPES = ["intercepts", "intercepts", "intercepts and slopes", "crossed"]
 PRIORS = ["HalfNormal(1)", "HalfCauchy(2)", "Exponential(1)"]
+CORRELATED = "Normal(rho * tau_v / tau_u1 * u1[g1], tau_v * sqrt(1 - rho**2))\nrho ~ Uniform(-1, 1)"
 
 
 def hierarchy(seed):
@@ -25,6 +26,8 @@ def hierarchy(seed):
     labels += [rng.integers(3, 9)] if shape == "crossed" else []
     model = large("", family, rows, rng.integers(4) + varies, *labels, varying_slope=varies)
     text = model.text.replace(PRIORS[0], rng.choice(PRIORS))
+    if varies and seed // 4 % 2:
+        text, shape = text.replace("Normal(0, tau_v)", CORRELATED), "correlated slopes"
     kind = f"{'Normal' if family == 'normal' else 'Other families'}, {shape}"
     return kind, text, model.simulate(spread=rng.choice([0.1, 0.3, 0.6, 1]))
 

@@ -100,7 +100,7 @@ def test_several_costly_effects_for_each_label_go_straight_to_a_laplace_approxim
     model += "s[g] ~ LogNormal(w, 0.5); m ~ Normal(0, 5); w ~ Normal(1, 1)"
     nested = fit(model)
     monkeypatch.setattr("gridbayes.inference.nested.solve.SLOW", 1e4)
-    monkeypatch.setattr("gridbayes.inference.nested.solve.SLOW_A_ROW", 1000)
+    monkeypatch.setattr("gridbayes.inference.nested.solve.SLOW_A_ROW", 100)
     post = fit(model)
     assert "quadrature" in nested.summary().methods[0]
     assert "Laplace" in post.summary().methods[0]

@@ -43,7 +43,7 @@ FITTING = 1e5  # a point's share of the fits, in row evaluations
 WITH_TAILS = 512  # points in a round, at least; fewer can pass by missing a heavy tail
 FAIR_TRIAL = 8  # times the first round's points
 DIRECT = (1500, 3000, 10_000, 25_000, 50_000, 100_000)  # points, by dimension, without a surrogate
-AWKWARD, FUNNEL = 4, 10  # times those, if a surrogate is slow to fit; and with heavy tails
+AWKWARD = 4  # times those, which a posterior that is slow to fit usually takes
 BUDGET = 8e9  # row evaluations; some ten seconds
 OVERHEAD = 1.2e7  # row evaluations that building one takes
 CONVERGENCE = 2.5  # the error falls as about this power of the points
@@ -115,10 +115,10 @@ class Emulator:
         """
         d, sides = self._prior.dimensions, self._prior.sides
         size = int(POINTS_PER_TERM * len(total_degree(d, 3 if d > 2 else 5)))
-        # A few rounds are allowed however costly, since no other method would be cheaper.
-        budget = min(BUDGET, (FUNNEL if self._far else AWKWARD) * direct_work(d, cost))
-        allowed = max(budget / (cost + FITTING), FAIR_TRIAL * size)
         size, polynomial, least = max(size, WITH_TAILS * bool(self._far)), None, 1.0
+        # A few rounds are allowed however costly, since no other method would be cheaper.
+        budget = min(BUDGET, AWKWARD * direct_work(d, cost))
+        allowed = max(budget / (cost + FITTING), FAIR_TRIAL * size)
         for turn in count():
             size = max(size, int(GROWTH * len(self._known[0])))
             new, log_volume = self._picked(polynomial, size, turn)

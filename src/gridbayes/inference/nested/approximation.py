@@ -45,9 +45,13 @@ class NestedApproximation:
         self._joint = JointSamples(integral, samples)
         self.exact_tails = integral.refined(1) is integral.refined(-1) is None
         self._inner = frozenset(member for node in integral.nodes for member in node.members)
+        groups = integral.members()
         tables = [
-            (members, summarise_rows(integral, samples, formula, len(members), tolerances))
-            for members, formula in integral.members()
+            (
+                members,
+                summarise_rows(integral, samples, x, len(members), tolerances, 1 / len(groups)),
+            )
+            for members, x in groups
         ]
         self.error, room = outer.error, np.sqrt(1 - (doubt / QUANTILE_TARGET / self.tolerance) ** 2)
         for members, table in tables:

@@ -18,7 +18,7 @@ from gridbayes.inference.nested.integral import Integral, MarginalBlock
 from gridbayes.inference.surrogate import TOLERANCE, EmulatedBlock, Emulator, worth_emulating
 from gridbayes.numerics.newton import climb
 
-OFFSETS = np.array([2.0, 3.25, 4.75, 6.5, 9.0, 13.0, 20.0])  # sds, at which a tail is tried
+OFFSETS = np.array([2.0, 3.25, 4.75, 6.5, 9.0, 13.0, 20.0, 32.0])  # sds, at which a tail is tried
 FAINT = 14.0  # a fall in log share that leaves under 10⁻⁴, though the others be 100 times wider
 # A tail is heavy if it matters this many sds out, or where a parameter has moved so many times
 # further than its coordinate. Otherwise the points around the mode cover it.

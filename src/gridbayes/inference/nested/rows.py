@@ -27,10 +27,11 @@ from gridbayes.numerics.threads import in_order
 FIRST_SIZES = (1, 48, 96, 192, 256, 256, 384)  # of a subsample, by the number of outer parameters
 FIRST_CONDITIONALS = 2**20  # rows times that size, at most
 # Work is in evaluations of a row's log likelihood. The rounds together may take some ten seconds.
-BUDGET = 7e9
+BUDGET = 6e9
 CALIBRATING, READING = 4000, 150  # of a subsample's point, and of each of its conditionals
 CONTROLLING = 10  # of each row's control variates, at a point of the whole sample
 ROWS_AT_ONCE, CONDITIONALS_AT_ONCE = 512, 2**15  # which fit the cache
+NUMBERS_AT_ONCE = 2**13  # for each θ. With more, a batch has too few θ for NumPy's inner loops.
 MOST_CONDITIONALS = 2**20  # where each lot of rows must solve for all the others again
 ALLOWED = 0.85  # of its target, for the worst of many rows; the integral has an error too
 ROUGH, SCARCE = 0.25, 0.75  # of a target: the errors from which the rule and the sample are refined
@@ -46,11 +47,17 @@ class Effort(NamedTuple):
 
 
 def summarise_rows(
-    integral: Integral, outer: Outer, formula: Value, rows: int, tolerances: tuple[float, float]
+    integral: Integral,
+    outer: Outer,
+    formula: Value,
+    rows: int,
+    tolerances: tuple[float, float],
+    share: float = 1.0,
 ) -> SummaryTable | None:
     """None unless the integral has the rows' conditional distributions.
 
-    It aims at the first of the `tolerances`, and settles for the second if that would take long.
+    It aims at the first of the `tolerances`, and settles for the second if that would take long,
+    given its `share` of the budget.
     """
     first, kinds = integral.alike(formula, rows)
     formula, pending = take_rows(formula, first), np.arange(len(first))
@@ -70,19 +77,20 @@ def summarise_rows(
                 return np.full(len(rows), power)
         return np.concatenate([highest_moments(half) for half in np.array_split(rows, 2)])
 
-    if not marginals(pending[:ROWS_AT_ONCE]):
+    if not (some := marginals(pending[:ROWS_AT_ONCE])):
         return None
+    most = min(ROWS_AT_ONCE, min(len(first), ROWS_AT_ONCE) * NUMBERS_AT_ONCE // some.size)
     table, (tolerance, loosest) = SummaryTable.empty(highest_moments(pending)), tolerances
     effort, spent = _first_effort(outer, len(first)), list[float]()
     for turn in count():
         population = outer.population(effort.level)
         assert population
         size = min(effort.size, len(population))
-        step = _rows_at_once(integral, size)
+        step = _rows_at_once(integral, size, most)
         lots = np.split(pending, np.arange(step, len(pending), step))
         found = [of for lot in lots if (of := marginals(lot))]
         spent.append(_work(found, len(pending), effort.accuracy, size, len(population)))
-        extra = sum(spent) - 2 * spent[0]  # very many rows make any round costly
+        extra = (sum(spent) - 2 * spent[0]) / share  # very many rows make any round costly
         if extra > BUDGET / 2:
             tolerance = max(tolerance, loosest)
         is_done = turn and (table.errors_over_targets[pending] <= ALLOWED * tolerance).all()
@@ -136,9 +144,9 @@ def _work(lots: list[Marginals], rows: int, accuracy: int, subsample: int, sampl
     return float(subsample * each + sample * (rows + 10) * CONTROLLING)
 
 
-def _rows_at_once(integral: Integral, points: int) -> int:
+def _rows_at_once(integral: Integral, points: int, most: int) -> int:
     worth_solving = min(integral.shared_cost // 16, MOST_CONDITIONALS // points)
-    return max(1, min(CONDITIONALS_AT_ONCE // points, ROWS_AT_ONCE), worth_solving)
+    return max(1, min(CONDITIONALS_AT_ONCE // points, most), worth_solving)
 
 
 def _size(marginals: Callable[[], Marginals | None], point: Point, n: int) -> Array:
