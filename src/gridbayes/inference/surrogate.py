@@ -143,7 +143,7 @@ class Emulator:
             self._precisions = polynomial.frame.precisions
 
     @property
-    def regressors(self) -> "Regressors | None":
+    def regressors(self) -> Regressors | None:
         """What it has learnt of the parameters' parts, even if no surrogate was good enough."""
         return Regressors(self._precisions, _free(self._blank)) if self._precisions.scales else None
 

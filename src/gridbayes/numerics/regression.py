@@ -15,10 +15,8 @@ from gridbayes.numerics.threads import in_order
 
 JITTER = 1e-12  # of a term's own square, so that terms which repeat each other can be solved for
 LEAST_SLACK = 1e-4  # of 1 − leverage, which for a point that is fitted exactly is all rounding
-TILE, BAND = (
-    2**19,
-    96,
-)  # numbers that are worth a thread's while, and terms that are worth a product
+TILE = 2**19  # numbers that are worth a thread's while
+BAND = 96  # terms that are worth a product of their own
 
 
 class Ridge:
