@@ -10,8 +10,6 @@ from dataclasses import replace
 from itertools import combinations
 from typing import TypeVar
 
-import numpy as np
-
 from gridbayes.inference.precisions import Precisions, Scale
 
 # Sds on the log scale, within which a coordinate is left as it is, and so are the means beside it.
@@ -26,7 +24,7 @@ def improved(
     start: Precisions, sides: Sequence[int], misfit: Callable[[Precisions], float]
 ) -> Precisions:
     """By one round. At first, each parameter that has one bound is taken for an sd."""
-    if not (bounded := [i for i, own in enumerate(sides) if own and _sd(start, i) > STRAIGHT]):
+    if not (bounded := [i for i, own in enumerate(sides) if own and start.mode.sds[i] > STRAIGHT]):
         return start
     first = {i: Scale(start.mode.centre[i], 2 if sides[i] == 1 else 1) for i in bounded}
     best = start if start.scales else replace(start, scales=first)
@@ -52,23 +50,19 @@ def _as_mean(now: Precisions, i: int, sides: Sequence[int]) -> Iterator[Precisio
     if i in now.means:
         yield replace(now, means=_without(now.means, i))
     for j in now.scales if i not in now.correlation else ():
-        if sides[j] == 1 and _sd(now, j) > FUNNEL and now.means.get(i) != j:
+        if sides[j] == 1 and now.mode.sds[j] > FUNNEL and now.means.get(i) != j:
             yield replace(now, scales=_without(now.scales, i), means=now.means | {i: j})
 
 
 def _as_scale(now: Precisions, i: int, sides: Sequence[int]) -> Iterator[Precisions]:
     if i not in now.scales:
         return
-    (knee, power), step = now.scales[i], NUDGE * max(_sd(now, i), 0.5)
+    (knee, power), step = now.scales[i], NUDGE * max(now.mode.sds[i], 0.5)
     trials = [Scale(knee - step, power), Scale(knee + step, power)]
     trials += [Scale(knee, other) for other in POWERS if other != power]
     for trial in trials:
         if trial.power == 2 or i not in now.correlation:
             yield replace(now, scales=now.scales | {i: trial})
-
-
-def _sd(of: Precisions, i: int) -> float:
-    return float(np.linalg.norm(of.mode.basis[i]))
 
 
 def _without(parts: dict[int, Part], i: int) -> dict[int, Part]:

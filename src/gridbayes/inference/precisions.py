@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridbayes.belief import Array
+from gridbayes.formula.tree import softplus
 from gridbayes.inference.importance.proposal import Component
 
 
@@ -26,8 +27,7 @@ class Scale(NamedTuple):
     power: int
 
     def log_precision(self, u: Array) -> Array:
-        x = self.power * (self.knee - u)
-        return np.asarray(np.minimum(x, 0) - np.log1p(np.exp(-abs(x))))
+        return np.asarray(-softplus(self.power * (u - self.knee)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,7 +70,7 @@ class TransportMap:
     def carry(self, component: Component) -> Component:
         """Roughly the same component in reference coordinates."""
         off, t = self.across(component.centre[None])[0][0], component.centre[self.index]
-        ends = t + np.linalg.norm(component.basis[self.index]) * np.array([-1, 0, 1])
+        ends = t + component.sds[self.index] * np.array([-1, 0, 1])
         low, score, high = np.interp(ends, self.nodes, self._scores)
         widths = [max((high - low) / 2, NARROWEST), *[1.0] * len(off)]
         return Component(

@@ -106,7 +106,7 @@ def locate(
 
 def _against_a_wall(density: Density, peak: Component) -> Component:
     """A corner has no curvature, so its sds may be anything. On a log scale they are cut to 1."""
-    sds = np.where(density.sides, np.linalg.norm(peak.basis, axis=1), 1)
+    sds = np.where(density.sides, peak.sds, 1)
     return replace(peak, basis=peak.basis / np.maximum(sds, 1)[:, None])
 
 

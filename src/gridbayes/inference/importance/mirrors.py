@@ -48,7 +48,7 @@ def swappable(density: Density, mode: Component) -> list[Parameter]:
     order, signs = symmetries(density.ranges)
     u, d = mode.centre, density.dimensions
     alike = abs(density(u[order] * signs) - density(u[None])) < ALIKE
-    moves = abs(u[order] - u) / np.linalg.norm(mode.basis, axis=1) * alike[:, None]
+    moves = abs(u[order] - u) / mode.sds * alike[:, None]
     image, i = divmod(int(moves.argmax()), d)
     pair = sorted([i, order[image, i]]) if moves.max() > 1 else []
     return [density.block.continuous[j] for j in pair]

@@ -38,6 +38,11 @@ class Component:
         return inverse(self.basis)
 
     @cached_property
+    def sds(self) -> Array:
+        """Of each coordinate."""
+        return np.asarray(np.linalg.norm(self.basis, axis=1))
+
+    @cached_property
     def log_volume(self) -> float:
         """Of the Gaussian with this basis: its mass over its height."""
         return float(np.linalg.slogdet(self.basis)[1] + len(self.centre) * np.log(2 * np.pi) / 2)

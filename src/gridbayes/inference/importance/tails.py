@@ -125,7 +125,7 @@ class TailProfile:
 
     @cached_property
     def sd(self) -> float:
-        return float(np.linalg.norm(self.mode.basis[self.i]))
+        return float(self.mode.sds[self.i])
 
     @property
     def _logarithmic(self) -> bool:

@@ -66,9 +66,7 @@ def scale_mode(density: Density) -> Component:
         )
     mode, *others = distinct(maxima)
     if apart := [other for other in others if other.share > RIVAL]:
-        name = names[
-            abs((apart[0].centre - mode.centre) / np.linalg.norm(mode.basis, axis=1)).argmax()
-        ]
+        name = names[abs((apart[0].centre - mode.centre) / mode.sds).argmax()]
         raise several_modes(name)
     return mode
 

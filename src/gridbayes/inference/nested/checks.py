@@ -33,7 +33,7 @@ def around_mode(density: Density, mode: Component) -> tuple[Array, Point]:
 
     Where a scale is known only vaguely its posterior is too skewed for that, and they are drawn.
     """
-    if (np.linalg.norm(mode.basis, axis=1)[np.array(density.sides) > 0] > VAGUE).any():
+    if (mode.sds[np.array(density.sides) > 0] > VAGUE).any():
         sizes = np.array([PILOT])
         pilot = ImportanceSample.draw(density, Proposal([mode], sizes), sizes)
         p, u = pilot.weighted.p.ravel(), pilot.u.reshape(density.dimensions, -1).T
